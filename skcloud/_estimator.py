@@ -1,0 +1,76 @@
+"""What every skcloud estimator shares: a versioned pickle and an all-or-nothing ``fit``."""
+
+import copy
+import functools
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state, check_scalar
+
+FORMAT_VERSION = 1
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class StoredEstimator(BaseEstimator):
+    """Stamps each pickle with the version of its format."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.pop("_format_version")
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in format {version}, and this skcloud "
+                f"reads formats up to {FORMAT_VERSION}. Upgrade skcloud."
+            )
+        super().__setstate__(state)
+
+
+def all_or_nothing(fit: F) -> F:
+    """Run ``fit`` on a draft, so that a failure or Ctrl-C leaves the estimator as it was."""
+
+    @functools.wraps(fit)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        draft = copy.copy(self)
+        fit(draft, *args, **kwargs)
+        self.__dict__ = draft.__dict__
+        return self
+
+    return cast(F, wrapper)
+
+
+def own_generator(random_state: Any) -> np.random.RandomState:
+    """As `check_random_state`, but never NumPy's global generator."""
+    return np.random.RandomState() if random_state is None else check_random_state(random_state)
+
+
+def is_one_of(value: Any, *words: str) -> bool:
+    """Whether a parameter that may be any object is one of these words."""
+    return isinstance(value, str) and value in words
+
+
+def check_choice(value: Any, name: str, choices: Any) -> None:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
+
+
+def check_count(value: Any, name: str, least: int = 1) -> None:
+    check_scalar(value, name, numbers.Integral, min_val=least)
+
+
+def check_number(
+    value: Any, name: str, low: float = 0, high: float = float("inf"), closed: str = "left"
+) -> None:
+    check_scalar(value, name, numbers.Real, min_val=low, max_val=high, include_boundaries=closed)
+    if value != value:
+        raise ValueError(f"{name} must be a number; got NaN.")
+
+
+def device_for_prediction(device: str) -> str:
+    """An estimator that was fitted with device="gpu" must still answer on a laptop."""
+    return "cpu" if device == "cpu" else "auto"

@@ -1,0 +1,1 @@
+"""From any form of X to pixels. Nothing here imports Keras."""

@@ -1,0 +1,17 @@
+"""What differs between Keras's backends, one file each. All have the same names:
+
+``has_gpu()``
+``BatchNormalization``
+    The layer to train with.
+``FOLDS_CONSTANTS``
+    Whether weights that never change are best written into the graph.
+``NEEDS_FIXED_SHAPES``
+    Whether each new batch size costs a compilation.
+``compile_function(function)``
+    For a function of tensors without side effects. It computes in full float32.
+``compile_gradient(function)``
+    The gradient of a scalar function of one batch.
+``compile_steps(model, optimizer, objective, set_rate)``
+    Gives ``steps(batches, count)``, which trains on the first ``count`` of the stacked
+    ``(images, labels, weights, rate)`` and returns the sum of the objective's figures.
+"""

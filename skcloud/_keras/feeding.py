@@ -1,0 +1,72 @@
+"""Augmented, normalised batches: made on the CPU, or on the GPU that holds the data."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from skcloud._images.warp import warp
+from skcloud._keras import backend
+
+_MOST_BYTES_ON_DEVICE = 2**31
+_MOST_BYTES_A_CALL = 2**28
+_MOST_STEPS_A_CALL = 128
+
+
+def steps_per_call(device: str, batch_shape: tuple[int, ...]) -> int:
+    """On a GPU, a step of a small network is shorter than the call that starts it."""
+    if device == "cpu":
+        return 1
+    return max(1, min(_MOST_STEPS_A_CALL, _MOST_BYTES_A_CALL // (4 * math.prod(batch_shape))))
+
+
+class Feeder:
+    """Call it with rows and their maps, both shaped (steps, batch, ...)."""
+
+    def __init__(
+        self, pixels: np.ndarray, mean: np.ndarray, deviation: np.ndarray, fill: str, device: str
+    ) -> None:
+        self.pixels, self.fill, self.moments = pixels, fill, (mean, deviation)
+        self.resident = None
+        if device == "gpu" and pixels.nbytes < _MOST_BYTES_ON_DEVICE:
+            # Folds differ by a row or two: a rounded length lets them share a compilation.
+            padded = np.pad(pixels, [(0, -len(pixels) % 256), (0, 0), (0, 0), (0, 0)])
+            self.resident = [ops.convert_to_tensor(part) for part in (padded, mean, deviation)]
+            self.warp = _compile_warp(padded.shape, padded.dtype, fill)
+
+    def __call__(self, rows: np.ndarray, maps: np.ndarray) -> Any:
+        if self.resident is not None:
+            return self.warp(*map(ops.convert_to_tensor, (rows, maps)), *self.resident)
+        images = warp(self.pixels, rows.ravel(), maps.reshape(-1, 7), self.fill, *self.moments)
+        return images.reshape(*rows.shape, *images.shape[1:])
+
+
+@lru_cache(maxsize=8)
+def _compile_warp(shape: tuple[int, ...], dtype: Any, fill: str) -> Any:
+    """`skcloud._images.warp`, in tensors."""
+    _, height, width, n_bands = shape
+    i, j = np.indices((height, width), np.float32)
+
+    def neighbours(place: Any, last: int) -> Any:
+        if fill == "reflect":
+            place = last - ops.abs(last - ops.abs(place))
+        place = ops.clip(place, 0, last)
+        before = ops.cast(place, "int32")
+        share = (place - ops.floor(place))[..., None]
+        return (before, 1 - share), (ops.minimum(before + 1, last), share)
+
+    def warp_on_device(rows: Any, maps: Any, pixels: Any, mean: Any, deviation: Any) -> Any:
+        m = ops.unstack(maps[:, :, None, None, :], axis=-1)
+        down, across = ops.convert_to_tensor(i), ops.convert_to_tensor(j)
+        table = ops.reshape(pixels, (-1, n_bands))
+        first_line = rows[..., None, None] * height
+        images = sum(
+            ops.cast(ops.take(table, (first_line + y) * width + x, axis=0), "float32") * wy * wx
+            for y, wy in neighbours(m[0] * down + m[1] * across + m[2], height - 1)
+            for x, wx in neighbours(m[3] * down + m[4] * across + m[5], width - 1)
+        )
+        return (images * m[6][..., None] - mean) / deviation
+
+    return backend.compile_function(warp_on_device)

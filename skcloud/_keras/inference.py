@@ -1,0 +1,103 @@
+"""Run a fitted network.
+
+A fitted network is a record of plain data: its ``spec``, ``weights``, the ``mean`` and
+``deviation`` that normalise its input, the ``symmetries`` that it averages over, and the
+``draw_seed`` of its variational layers. The weights are arguments of the compiled function, so
+all members of an ensemble, and all threads, share one.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from skcloud._keras.devices import placed_on
+from skcloud._keras.networks import Network, seeded
+from skcloud._keras.runner import RecentlyUsed, Runner, rows_per_batch
+
+Record = dict[str, Any]
+
+
+def predict_draws(
+    record: Record, blocks: Iterable[np.ndarray], device: str
+) -> Iterator[np.ndarray]:
+    """For each block of pixels, probabilities of shape (rows, draws, classes)."""
+    spec = record["spec"]
+    network, runner = _load(record, device)
+    stored = runner.values(zip(network.stored, record["weights"], strict=True))
+    passes = _noise(record, network)[: record.get("most_passes")]
+    batch_size = rows_per_batch(spec["input_shape"], len(record["symmetries"]), device)
+    for pixels in blocks:
+        inputs = np.subtract(pixels, record["mean"], dtype=np.float32)
+        inputs /= record["deviation"]
+        draws = []
+        for noise in passes:
+            values = runner.values(
+                [*zip(runner.weights, stored, strict=True), *zip(network.noise, noise, strict=True)]
+            )
+            draws.append(runner(inputs, values if noise else stored, batch_size))
+        yield np.concatenate(draws, axis=1)
+
+
+def export(record: Record, low: float, high: float) -> Any:
+    """A stand-alone model from resized pixels, between ``low`` and ``high``, to probabilities."""
+    network = Network(record["spec"])
+    network.set_weights(record["weights"])
+    passes = _noise(record, network)
+    if len(passes) == 1:  # or else no noise: the posterior's mean
+        for weight, value in zip(network.noise, passes[0], strict=True):
+            weight.assign(value)
+    scale = 255 / (high - low) / record["deviation"]
+    offset = -low * scale - record["mean"] / record["deviation"]
+    with seeded():
+        pixels = keras.Input(record["spec"]["input_shape"], name="pixels")
+        inputs = keras.layers.Rescaling(scale.tolist(), offset.tolist(), name="normalize")(pixels)
+        draws = _probabilities(network, record["symmetries"], inputs)
+        return keras.Model(pixels, ops.mean(draws, axis=1), name="classifier")
+
+
+def _probabilities(network: Network, symmetries: list[Any], inputs: Any) -> Any:
+    views = []
+    for across, down, swap in symmetries:
+        view = ops.transpose(inputs, (0, 2, 1, 3)) if swap else inputs
+        view = ops.flip(view, axis=1) if down else view
+        views.append(ops.flip(view, axis=2) if across else view)
+    outputs = network(ops.concatenate(views, axis=0) if len(views) > 1 else inputs)
+    proba = ops.softmax(network.logits(outputs))
+    shape = (len(views), -1, network.draws_per_pass, network.spec["n_classes"])
+    return ops.mean(ops.reshape(proba, shape), axis=0)
+
+
+_loaded = RecentlyUsed(6)
+
+
+def _load(record: Record, device: str) -> tuple[Network, Runner]:
+    spec, symmetries = record["spec"], record["symmetries"]
+    if "bayesian" in spec:  # so that folds of unequal size share a network
+        spec = {**spec, "bayesian": {**spec["bayesian"], "kl_scale": 0.0}}
+
+    def build() -> tuple[Network, Runner]:
+        with placed_on(device):
+            network = Network(spec)
+        function = partial(_probabilities, network, symmetries)
+        return network, Runner(function, network.model.weights, device)
+
+    return _loaded.get(repr((spec, symmetries, device)), build)
+
+
+def _noise(record: Record, network: Network) -> list[list[np.ndarray]]:
+    """For each pass through the network, the noise of each variational layer."""
+    if not network.noise:
+        return [[]]
+    n_passes = record["spec"]["bayesian"]["n_draws"] // network.draws_per_pass
+    return _draw_noise(record["draw_seed"], tuple(tuple(w.shape) for w in network.noise), n_passes)
+
+
+@lru_cache(maxsize=2)
+def _draw_noise(seed: int, shapes: Any, n_passes: int) -> list[list[np.ndarray]]:
+    # NumPy promises that RandomState's stream never changes, so a pickle needs only the seed.
+    rng = np.random.RandomState(seed)
+    return [[rng.standard_normal(s).astype(np.float32) for s in shapes] for _ in range(n_passes)]

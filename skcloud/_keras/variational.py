@@ -1,0 +1,191 @@
+"""Layers whose kernel is a factorised Gaussian (Blundell et al. 2015); biases stay points."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+_INITIAL_SHARE = 0.3  # of a fan-in-scaled prior's deviation
+
+
+class VariationalLayer(keras.layers.Layer):
+    """Training draws new noise for each step. Prediction reads it from the ``noise`` weight.
+
+    ``prior_scale`` is the prior's deviation, or None for He's ``sqrt(2 / fan_in)``.
+    ``kl_scale`` multiplies the KL term, which is added as a layer loss.
+    """
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = None,
+        use_bias: bool = True,
+        prior_scale: float | None = None,
+        kl_scale: float = 1.0,
+        kernel_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.units = units
+        self.activation = keras.activations.get(activation)
+        self.use_bias = use_bias
+        self.prior_scale = prior_scale
+        self.kl_scale = kl_scale
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self.seed_generator = keras.random.SeedGenerator(0)
+
+    def _add_weights(self, shape: tuple[int, ...], noise_shape: tuple[int, ...]) -> None:
+        he = math.sqrt(2 / math.prod(shape[:-1]))
+        self.prior_deviation = self.prior_scale or he
+        initial = _INITIAL_SHARE * min(he, self.prior_deviation)
+        rho = keras.initializers.Constant(math.log(math.expm1(initial)))
+        self.kernel = self.add_weight(
+            shape, "glorot_uniform", regularizer=self.kernel_regularizer, name="kernel"
+        )
+        self.rho = self.add_weight(shape, rho, autocast=False, name="rho")
+        self.bias = self.add_weight(shape[-1:], "zeros", name="bias") if self.use_bias else 0.0
+        self.noise = self.add_weight(noise_shape, "zeros", trainable=False, name="noise")
+
+    @property
+    def deviation(self) -> Any:
+        return ops.softplus(self.rho)
+
+    def kl_divergence(self) -> Any:
+        """KL(posterior || prior), summed over the kernel."""
+        ratio = self.deviation / self.prior_deviation
+        mean = ops.cast(self.kernel, "float32") / self.prior_deviation
+        return ops.sum((ops.square(ratio) + ops.square(mean) - 1) / 2 - ops.log(ratio))
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        if training:
+            self.add_loss(self.kl_scale * self.kl_divergence())
+        deviation = ops.cast(self.deviation, self.compute_dtype)
+        return self.activation(self._sample(inputs, deviation, training) + self.bias)
+
+    def _sample(self, inputs: Any, deviation: Any, training: bool) -> Any:
+        raise NotImplementedError
+
+    def _fresh_noise(self, like: Any) -> Any:
+        return keras.random.normal(ops.shape(like), dtype=like.dtype, seed=self.seed_generator)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "units": self.units,
+            "activation": keras.activations.serialize(self.activation),
+            "use_bias": self.use_bias,
+            "prior_scale": self.prior_scale,
+            "kl_scale": self.kl_scale,
+            "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
+        }
+
+
+@keras.saving.register_keras_serializable("skcloud")
+class VariationalDense(VariationalLayer):
+    """Draws the outputs instead of the kernel (local reparameterisation, Kingma et al. 2015).
+
+    Each row has the distribution that a drawn kernel would give it, and any number of draws
+    costs two matrix products. In prediction the draws of a row are ``n_draws`` adjacent rows;
+    a layer that ``fans_out`` makes them from one.
+    """
+
+    def __init__(self, units: int, n_draws: int = 1, fans_out: bool = False, **kwargs: Any) -> None:
+        super().__init__(units, **kwargs)
+        self.n_draws = n_draws
+        self.fans_out = fans_out
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        self._add_weights((input_shape[-1], self.units), (self.n_draws, self.units))
+
+    def _sample(self, inputs: Any, deviation: Any, training: bool) -> Any:
+        mean = ops.matmul(inputs, self.kernel)
+        # The floor keeps the root's gradient finite where all inputs are 0.
+        spread = ops.sqrt(ops.matmul(ops.square(inputs), ops.square(deviation)) + 1e-12)
+        if training:
+            return mean + spread * self._fresh_noise(mean)
+        by_draw = (-1, 1 if self.fans_out else self.n_draws, self.units)
+        drawn = ops.reshape(mean, by_draw) + ops.reshape(spread, by_draw) * self.noise
+        return ops.reshape(drawn, (-1, *inputs.shape[1:-1], self.units))
+
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int | None, ...]:
+        return (None, *input_shape[1:-1], self.units)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "n_draws": self.n_draws, "fans_out": self.fans_out}
+
+
+@keras.saving.register_keras_serializable("skcloud")
+class VariationalConv2D(VariationalLayer):
+    """A convolution with ``units`` filters that draws one kernel for each batch."""
+
+    def __init__(
+        self,
+        units: int,
+        kernel_size: tuple[int, int],
+        strides: Any = 1,
+        padding: str = "valid",
+        dilation_rate: Any = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(units, **kwargs)
+        self.kernel_size = tuple(kernel_size)
+        self.geometry = {"strides": strides, "padding": padding, "dilation_rate": dilation_rate}
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        shape = (*self.kernel_size, input_shape[-1], self.units)
+        self._add_weights(shape, shape)
+
+    def _sample(self, inputs: Any, deviation: Any, training: bool) -> Any:
+        noise = self._fresh_noise(deviation) if training else self.noise
+        kernel = self.kernel + deviation * noise
+        return ops.conv(inputs, kernel, data_format="channels_last", **self.geometry)
+
+    def compute_output_spec(self, inputs: Any, training: bool = False) -> Any:
+        kernel = keras.KerasTensor(self.kernel.shape, inputs.dtype)
+        return ops.conv(inputs, kernel, data_format="channels_last", **self.geometry)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "kernel_size": self.kernel_size, **self.geometry}
+
+
+def make_variational(model: Any, which: str, n_draws: int, **prior: Any) -> tuple[Any, int]:
+    """A copy of ``model`` with variational layers, and how many draws one pass of it makes."""
+    layers = model.layers
+    maps = [i for i, layer in enumerate(layers) if len(layer.output.shape) > 2]
+    convolutions = [layer for layer in layers if type(layer) is keras.layers.Conv2D]
+    if which == "head":
+        convolutions = []
+    elif which == "ends" and convolutions:
+        convolutions = _first_stack(layers[layers.index(convolutions[0]) :])
+    first = 0 if which == "all" else max(maps, default=0)
+    dense = [layer for layer in layers[first:] if type(layer) is keras.layers.Dense]
+    if not (dense or convolutions):
+        raise ValueError(f"The network has no layer that bayesian_layers={which!r} can replace.")
+    # A drawn kernel serves a whole pass, and so do draws that start before the head.
+    is_one_pass = not convolutions and layers.index(dense[0]) > max(maps, default=0)
+    per_pass = n_draws if is_one_pass else 1
+
+    def replace(layer: Any) -> Any:
+        if layer not in dense + convolutions:
+            return layer
+        config = layer.get_config()
+        shared = ("name", "dtype", "activation", "use_bias", "kernel_regularizer")
+        options = {**prior, **{key: config[key] for key in shared}}
+        if layer in dense:
+            return VariationalDense(layer.units, per_pass, layer is dense[0], **options)
+        geometry = (config[key] for key in ("kernel_size", "strides", "padding", "dilation_rate"))
+        return VariationalConv2D(layer.filters, *geometry, **options)
+
+    return keras.models.clone_model(model, clone_function=replace), per_pass
+
+
+def _first_stack(layers: list[Any]) -> list[Any]:
+    """The convolutions from the first up to the next layer that pools or strides."""
+    stack = layers[:1]
+    for layer in layers[1:]:
+        if max(getattr(layer, "strides", None) or (1,)) > 1:
+            break
+        if type(layer) is keras.layers.Conv2D:
+            stack.append(layer)
+    return stack

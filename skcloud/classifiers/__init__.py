@@ -1,0 +1,1 @@
+"""The classifiers. Their public home is `skcloud`."""

@@ -1,0 +1,190 @@
+"""The built-in networks and their defaults, as plain data that is stored with a fitted model."""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Layers = list[tuple[str, dict[str, Any]]]
+
+_SMALLEST_MAP = 4  # the compact network stops halving here
+_STAGES = ((16,), (32,), (64,), (64,))
+_DEEP_STAGES = ((16,), (48, 48), (96, 96), (128,))
+
+
+class Design(NamedTuple):
+    """An architecture, and how it trains unless the user says otherwise."""
+
+    layers: Callable[[tuple[int, ...], int, float, float | None], Layers]
+    size: tuple[int, int] | None = None
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    label_smoothing: float = 0.0
+    optimizer: str = "auto"
+    standardizes: bool = False  # by each band's mean and deviation; otherwise pixels are 0-1
+
+
+def default_steps(n_rows: int, n_classes: int) -> int:
+    """Steps of 32 rows. More rows and more classes both leave more to learn."""
+    return int(np.clip(n_rows * n_classes / 8, min(600, 150 + 5 * n_rows), max(4000, n_rows / 4)))
+
+
+def choose_design(name: str, n_rows: int, n_classes: int) -> Design:
+    """The compact network grows deeper once it gets enough steps to gain from it."""
+    if name == "compact" and default_steps(n_rows, n_classes) > 1200:
+        return DESIGNS[name]._replace(layers=partial(compact, stages=_DEEP_STAGES))
+    return DESIGNS[name]
+
+
+def default_size(median: tuple[int, int], side: int) -> tuple[int, int]:
+    """At most ``side`` squared pixels; square unless the images are far from it."""
+    height, width = median
+    if max(median) <= 2 * min(median):
+        height = width = max(median)
+    shrink = min(1, side / math.sqrt(height * width))
+    return max(1, round(height * shrink)), max(1, round(width * shrink))
+
+
+def compact(
+    shape: tuple[int, ...],
+    n_classes: int,
+    width: float,
+    dropout: float | None,
+    stages: Any = _STAGES,
+) -> Layers:
+    """Strided convolutions; every stage is pooled into the head, so fine texture counts too."""
+    layers: Layers = []
+    side = math.sqrt(shape[0] * shape[1])
+    for stage, widths in enumerate(stages):
+        halves = side > _SMALLEST_MAP and (stage > 0 or side > 32)
+        kernel = 2 if stage == 0 and halves else 3
+        side /= 1 + halves
+        for number, filters in enumerate(widths):
+            strides = 2 if halves and number == 0 else 1
+            layers += [
+                _conv(filters * width, kernel, strides=strides, padding="same", use_bias=False),
+                ("BatchNormalization", {"momentum": 0.9}),
+                ("ReLU", {}),
+            ]
+        layers.append(("Tap", {"pools": ["GlobalAveragePooling2D", "GlobalMaxPooling2D"]}))
+    return [
+        *layers,
+        ("Join", {}),
+        ("BatchNormalization", {"momentum": 0.9}),
+        _dense(128),
+        _dropout(dropout, 0.2),
+        ("Dense", {"units": n_classes}),
+    ]
+
+
+def phung2018(
+    shape: tuple[int, ...], n_classes: int, width: float, dropout: float | None
+) -> Layers:
+    return [
+        *_pooled_convolutions(shape, [32 * width, 32 * width, 64 * width]),
+        _dense(64),
+        _dropout(dropout, 0.5),
+        ("Dense", {"units": n_classes}),
+    ]
+
+
+def phung2019(
+    shape: tuple[int, ...], n_classes: int, width: float, dropout: float | None
+) -> Layers:
+    l2 = {"kernel_regularizer": {"class_name": "L2", "config": {"l2": 2e-4}}}
+    return [
+        *_pooled_convolutions(shape, [32 * width, 64 * width, 64 * width, 16 * width], **l2),
+        _dense(784, **l2),
+        _dropout(dropout, 0.25),
+        _dense(64, **l2),
+        _dropout(dropout, 0.5),
+        ("Dense", {"units": n_classes}),
+    ]
+
+
+def small_vgg(
+    shape: tuple[int, ...], n_classes: int, width: float, dropout: float | None
+) -> Layers:
+    """The Bayesian article's five stacks of three convolutions."""
+    _check_side(shape, 72)
+    layers: Layers = []
+    for filters, pool in zip((32, 64, 128, 256, 512), (2, 3, 2, 2, 3), strict=True):
+        layers += [_conv(filters * width, 3, padding="same", activation="relu")] * 3
+        layers += [
+            ("MaxPooling2D", {"pool_size": pool}),
+            _dropout(dropout, 0.2, "SpatialDropout2D"),
+        ]
+    l1_l2 = {"kernel_regularizer": {"class_name": "L1L2", "config": {"l1": 5e-4, "l2": 5e-4}}}
+    return [
+        *layers,
+        ("Flatten", {}),
+        _dense(1024, **l1_l2),
+        _dropout(dropout, 0.5),
+        _dense(512, **l1_l2),
+        _dropout(dropout, 0.5),
+        ("Dense", {"units": n_classes}),
+    ]
+
+
+def linear_head(n_classes: int, dropout: float | None) -> Layers:
+    return [("Flatten", {}), _dropout(dropout, 0.2), ("Dense", {"units": n_classes})]
+
+
+DESIGNS = {
+    "compact": Design(compact, None, 5e-3, 0.05, 0.05, "muon", standardizes=True),
+    "phung2018": Design(phung2018, (125, 125)),
+    "phung2019": Design(phung2019, (125, 125)),
+    "small_vgg": Design(small_vgg, (150, 150), 1e-4),
+}
+
+
+def function_arguments(function: Callable[..., Any], offered: dict[str, Any]) -> dict[str, Any]:
+    """Those of ``offered`` that a user's build function asks for by name, and that are set."""
+    parameters = inspect.signature(function).parameters.values()
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    arguments = {p.name: offered[p.name] for p in named if offered.get(p.name) is not None}
+    missing = [p.name for p in named if p.default is p.empty and p.name not in arguments]
+    if missing:
+        raise TypeError(
+            f"The architecture function needs {missing}, for which there is no value. It may ask "
+            f"for {list(offered)} by name; bind anything else with functools.partial."
+        )
+    return arguments
+
+
+def _pooled_convolutions(shape: tuple[int, ...], filters: list[float], **options: Any) -> Layers:
+    """Unpadded 3×3 convolutions, each with ReLU and 2×2 pooling, then flattened.
+
+    Two savings leave every output and gradient as it was: ReLU runs after the pooling, and the
+    last rows and columns, which the poolings would drop, are cut off first.
+    """
+    stride = 2 ** len(filters)
+    reach = 3 * stride - 2
+    _check_side(shape, reach)
+    unused = [(0, (side - reach) % stride) for side in shape[:2]]
+    layers: Layers = [("Cropping2D", {"cropping": unused})]
+    for count in filters:
+        layers += [_conv(count, 3, **options), ("MaxPooling2D", {}), ("ReLU", {})]
+    return [*layers, ("Flatten", {})]
+
+
+def _check_side(shape: tuple[int, ...], least: int) -> None:
+    if min(shape[:2]) < least:
+        raise ValueError(
+            f"This architecture needs an image_size of {least} or more; got {shape[:2]}."
+        )
+
+
+def _conv(filters: float, kernel_size: int, **options: Any) -> tuple[str, dict[str, Any]]:
+    return "Conv2D", {"filters": max(1, round(filters)), "kernel_size": kernel_size, **options}
+
+
+def _dense(units: int, **options: Any) -> tuple[str, dict[str, Any]]:
+    return "Dense", {"units": units, "activation": "relu", **options}
+
+
+def _dropout(rate: float | None, usual: float, kind: str = "Dropout") -> tuple[str, dict[str, Any]]:
+    return kind, {"rate": usual if rate is None else float(rate)}

@@ -1,0 +1,41 @@
+"""The methods of a classifier that has several opinions on each image."""
+
+from typing import Any
+
+import numpy as np
+
+from skcloud.uncertainty import Uncertainty, decompose
+
+
+class DrawsMixin:
+    _draws: Any  # X -> blocks of shape (rows, draws, classes)
+
+    def sample_proba(self, X: Any) -> np.ndarray:
+        """The probabilities of each draw or member.
+
+        Parameters
+        ----------
+        X : array, or list of paths, arrays or PIL images
+            The images.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_draws, n_classes)
+            The last axis is in the order of ``classes_``.
+        """
+        return np.concatenate(list(self._draws(X)))
+
+    def predict_uncertainty(self, X: Any) -> Uncertainty:
+        """The entropy of each prediction, and its two parts.
+
+        Parameters
+        ----------
+        X : array, or list of paths, arrays or PIL images
+            The images.
+
+        Returns
+        -------
+        Uncertainty
+            ``total``, ``aleatoric`` and ``epistemic``, each of shape (n_samples,), in nats.
+        """
+        return Uncertainty(*np.concatenate([decompose(draws) for draws in self._draws(X)], axis=1))

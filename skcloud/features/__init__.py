@@ -1,0 +1,1 @@
+"""The transformers. Their public home is `skcloud`."""

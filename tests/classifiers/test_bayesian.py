@@ -1,0 +1,147 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import bayesian, stripes
+
+X, y = stripes()
+X_new, y_new = stripes(30, seed=1)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return bayesian().fit(X, y)
+
+
+@pytest.mark.backend
+@pytest.mark.parametrize(("layers", "n_variational"), [("head", 2), ("ends", 3), ("all", 6)])
+def test_draws_differ_but_are_the_same_on_every_call(layers, n_variational):
+    model = bayesian(bayesian_layers=layers).fit(X, y)
+    draws = model.sample_proba(X_new)
+    assert draws.shape == (30, 20, 3)
+    assert draws.std(axis=1).min() > 0
+    assert model.score(X_new, y_new) > 0.9
+    assert sum(weight.name == "rho" for weight in model.model_.weights) == n_variational
+    np.testing.assert_allclose(model.sample_proba(X_new[7:8]), draws[7:8], atol=1e-5)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).sample_proba(X_new), draws)
+
+
+def test_summaries_of_the_draws(fitted):
+    draws = fitted.sample_proba(X_new)
+    total = stats.entropy(draws.mean(axis=1), axis=1)
+    np.testing.assert_allclose(fitted.predict_proba(X_new), draws.mean(axis=1))
+    np.testing.assert_allclose(fitted.predict_uncertainty(X_new).total, total, atol=1e-5)
+    np.testing.assert_allclose(
+        fitted.predict_interval(X_new, 0.5), np.percentile(draws, [25, 75], axis=1), atol=1e-6
+    )
+    by_median = bayesian(aggregate="median").fit(X, y)
+    median = np.median(draws, axis=1)
+    np.testing.assert_allclose(
+        by_median.predict_proba(X_new), median / median.sum(1, keepdims=True), atol=1e-6
+    )
+    np.testing.assert_allclose(by_median.predict_uncertainty(X_new).total, total, atol=1e-5)
+
+
+@pytest.mark.backend
+@pytest.mark.parametrize("batch_size", [8, 32])
+def test_the_kl_term_is_divided_by_the_rows_whatever_the_batch(batch_size):
+    from keras import ops
+
+    model = bayesian(
+        batch_size=batch_size, prior_scale=0.5, kl_weight=2, learning_rate=1e-12, epochs=1
+    )
+    history = model.fit(X, y).history_
+    kl = 0
+    for layer in model.model_._flatten_layers():
+        if hasattr(layer, "rho"):
+            mean, deviation = (
+                ops.convert_to_numpy(layer.kernel),
+                ops.convert_to_numpy(layer.deviation),
+            )
+            kl += (np.log(0.5 / deviation) + (deviation**2 + mean**2) / (2 * 0.5**2) - 0.5).sum()
+    assert history["kl"][0] == pytest.approx(2 * kl / 60, rel=1e-3)
+    assert history["loss"][0] == pytest.approx(history["kl"][0] + history["nll"][0], rel=1e-4)
+
+
+def test_the_posteriors_scales_are_learned(fitted):
+    layers = [layer for layer in fitted.model_._flatten_layers() if hasattr(layer, "rho")]
+    shares = np.concatenate([np.ravel(layer.deviation) / layer.prior_deviation for layer in layers])
+    assert shares.std() > 0.01
+    assert shares.min() > 0.01
+
+
+def test_memory_holds_one_block_of_draws_not_all():
+    model = bayesian(n_draws=400).fit(X, y)
+    many = np.tile(X, (200, 1, 1, 1))
+    model.predict_proba(X)
+    tracemalloc.start()
+    model.predict_proba(many)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(many) * 400 * 3 * 4 / 2
+
+
+def test_the_predictive_distribution(fitted, optional):
+    tfp = optional("tensorflow_probability")
+    distribution = fitted.predictive_distribution(X_new)
+    assert isinstance(distribution, tfp.distributions.Distribution)
+    np.testing.assert_allclose(
+        distribution.entropy(), fitted.predict_uncertainty(X_new).total, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("kind", ["dense", "convolution"])
+def test_our_layers_agree_with_tensorflow_probability(optional, kind):
+    from skcloud._keras.variational import VariationalConv2D, VariationalDense
+
+    tfp, tf = optional("tensorflow_probability"), optional("tensorflow")
+    rng = np.random.RandomState(0)
+    if kind == "dense":
+        inputs, ours = rng.normal(size=(2, 5)), VariationalDense(3, prior_scale=1.0)
+        theirs = tfp.layers.DenseReparameterization(3)
+    else:
+        inputs, ours = rng.normal(size=(1, 4, 4, 2)), VariationalConv2D(3, (3, 3), prior_scale=1.0)
+        theirs = tfp.layers.Convolution2DReparameterization(3, 3)
+    inputs = tf.constant(inputs, "float32")
+    ours(inputs), theirs(inputs)
+    for our_weight, their_weight in zip(ours.trainable_weights, theirs.weights, strict=True):
+        value = rng.normal(size=our_weight.shape).astype(np.float32)
+        our_weight.assign(value), their_weight.assign(value)
+    ours(inputs, training=True), theirs(inputs)
+    assert float(ours.losses[0]) == pytest.approx(float(theirs.losses[0]), rel=1e-5)
+
+    def many(layer):
+        draw = tf.function(lambda: layer(inputs, training=True), autograph=False)
+        return np.array([draw() for _ in range(2000)])
+
+    expected, found = many(theirs), many(ours)
+    np.testing.assert_allclose((found.mean(0) - expected.mean(0)) / expected.std(0), 0, atol=0.15)
+    np.testing.assert_allclose(found.std(axis=0), expected.std(axis=0), rtol=0.1)
+    ours.noise.assign(np.zeros(ours.noise.shape))
+    np.testing.assert_allclose((ours(inputs) - expected.mean(0)) / expected.std(0), 0, atol=0.1)
+
+
+def test_mapie_gives_prediction_sets(fitted, optional):
+    conformal = optional("mapie.classification").SplitConformalClassifier(
+        fitted, confidence_level=0.9
+    )
+    X_test, y_test = stripes(90, seed=2)
+    _, sets = conformal.conformalize(*stripes(90, seed=3)).predict_set(X_test)
+    assert sets[np.arange(90), np.searchsorted(fitted.classes_, y_test), 0].mean() > 0.75
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"n_draws": 0},
+        {"aggregate": "mode"},
+        {"prior_scale": 0},
+        {"kl_weight": -1},
+        {"bayesian_layers": "all", "architecture": "resnet18"},
+    ],
+)
+def test_bad_settings_are_named(changes):
+    with pytest.raises(ValueError, match=next(iter(changes))):
+        bayesian(**changes).fit(X, y)

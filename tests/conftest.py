@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import settings
+from support import save_images, stripes
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets; see docs/contributing.md."""
+    if "SKCLOUD_DATA" not in os.environ:
+        pytest.skip("SKCLOUD_DATA is not set")
+    return Path(os.environ["SKCLOUD_DATA"])
+
+
+@pytest.fixture(scope="session")
+def optional():
+    """Imports a package of the `dev` extra. In CI its absence is a failure, not a skip."""
+
+    def load(name):
+        if os.environ.get("CI"):
+            return __import__(name, fromlist=["_"])
+        return pytest.importorskip(name)
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """`stripes()` as PNG files, in a subfolder for each class."""
+    root = tmp_path_factory.mktemp("stripes")
+    save_images(root, *stripes())
+    return root
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Starts an empty feature cache, and lists the size of each batch that meets a network."""
+    from skcloud._cache import MemoryCache
+    from skcloud._keras.backbones import FeatureNetwork
+    from skcloud.features import _extraction
+
+    sizes, call = [], FeatureNetwork.__call__
+
+    def counted(network, pixels, batch_size):
+        sizes.append(len(pixels))
+        return call(network, pixels, batch_size)
+
+    monkeypatch.setattr(_extraction, "_memory", MemoryCache())
+    monkeypatch.setattr(FeatureNetwork, "__call__", counted)
+    return sizes
