@@ -78,11 +78,11 @@ def test_an_unseeded_splitter_gives_every_generation_the_same_folds():
 
 
 def test_failed_fits_follow_error_score():
-    grid = {"a": [-3, -2, -1, 0]}
+    grid = {"a": [-1, 0, 1]}
     for seed in range(6):
         search = GeneticSearchCV(Hill(), grid, population_size=2, cv=ONE_FOLD, random_state=seed)
         with pytest.warns((FitFailedWarning, UserWarning)):
-            assert search.fit(X).best_params_ == {"a": 0}
+            assert search.fit(X).best_params_ == {"a": 1}
     with pytest.raises(RuntimeError, match="below the hill"):
         search.set_params(error_score="raise").fit(X)
     with pytest.raises(ValueError, match="fits failed"):

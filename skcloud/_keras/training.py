@@ -16,6 +16,7 @@ from skcloud._keras.inference import Record, predict_draws
 from skcloud._keras.trainer import Setup, Trainer, borrow_trainer
 
 _WARM_UP = 0.1
+_SHORTEST_WARM_UP = 10  # steps; a new optimiser's first ones would undo a warm start
 _STEPS_TO_SETTLE = 50  # batch normalisation's running moments, at a momentum of 0.9
 
 
@@ -190,9 +191,9 @@ def _schedule(name: str, n_steps: int) -> np.ndarray:
     """Each step's share of the learning rate."""
     if name == "constant":
         return np.ones(n_steps)
-    done = (np.arange(n_steps) + 0.5) / n_steps
-    falling = (1 + np.cos(np.pi * (done - _WARM_UP) / (1 - _WARM_UP))) / 2
-    return np.where(done < _WARM_UP, done / _WARM_UP, falling)
+    steps, rise = np.arange(n_steps) + 0.5, max(_WARM_UP * n_steps, _SHORTEST_WARM_UP)
+    falling = (1 + np.cos(np.pi * (steps - rise) / max(1, n_steps - rise))) / 2
+    return np.where(steps < rise, steps / rise, falling)
 
 
 def _notify(callbacks: list[Any], event: str, *arguments: Any) -> None:

@@ -6,13 +6,18 @@ from typing import Any
 import keras
 from keras import ops
 
-_INITIAL_SHARE = 0.3  # of a fan-in-scaled prior's deviation
+# In units of He's deviation, sqrt(2 / fan_in). A narrower prior makes a head underconfident.
+_PRIOR_WIDTH = 3.0
+_INITIAL_WIDTH = 0.3
+# Adam moves a weight by about its rate a step. Without this gain, a short fit would end with
+# the deviations near where they began.
+RHO_GAIN = 5.0
 
 
 class VariationalLayer(keras.layers.Layer):
     """Training draws new noise for each step. Prediction reads it from the ``noise`` weight.
 
-    ``prior_scale`` is the prior's deviation, or None for He's ``sqrt(2 / fan_in)``.
+    ``prior_scale`` is the prior's deviation, or None for one that follows the fan-in.
     ``kl_scale`` multiplies the KL term, which is added as a layer loss.
     """
 
@@ -37,9 +42,9 @@ class VariationalLayer(keras.layers.Layer):
 
     def _add_weights(self, shape: tuple[int, ...], noise_shape: tuple[int, ...]) -> None:
         he = math.sqrt(2 / math.prod(shape[:-1]))
-        self.prior_deviation = self.prior_scale or he
-        initial = _INITIAL_SHARE * min(he, self.prior_deviation)
-        rho = keras.initializers.Constant(math.log(math.expm1(initial)))
+        self.prior_deviation = self.prior_scale or _PRIOR_WIDTH * he
+        initial = _INITIAL_WIDTH * min(he, self.prior_deviation)
+        rho = keras.initializers.Constant(math.log(math.expm1(initial)) / RHO_GAIN)
         self.kernel = self.add_weight(
             shape, "glorot_uniform", regularizer=self.kernel_regularizer, name="kernel"
         )
@@ -49,7 +54,7 @@ class VariationalLayer(keras.layers.Layer):
 
     @property
     def deviation(self) -> Any:
-        return ops.softplus(self.rho)
+        return ops.softplus(RHO_GAIN * self.rho)
 
     def kl_divergence(self) -> Any:
         """KL(posterior || prior), summed over the kernel."""

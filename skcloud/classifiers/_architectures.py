@@ -130,7 +130,7 @@ def small_vgg(
 
 
 def linear_head(n_classes: int, dropout: float | None) -> Layers:
-    return [("Flatten", {}), _dropout(dropout, 0.2), ("Dense", {"units": n_classes})]
+    return [("Flatten", {}), _dropout(dropout, 0.0), ("Dense", {"units": n_classes})]
 
 
 DESIGNS = {

@@ -34,8 +34,8 @@ class BayesianCNNClassifier(DrawsMixin, NetworkClassifier):
         How :meth:`predict_proba` joins the draws. Medians are renormalised to sum to 1.
         Uncertainty always uses the mean.
     prior_scale : float or "auto", default="auto"
-        The deviation of each weight's normal prior. ``"auto"`` follows each layer's number of
-        inputs.
+        The deviation of each weight's normal prior. ``"auto"`` is
+        ``3 * sqrt(2 / fan_in)`` in each layer.
     kl_weight : float, default=1.0
         Multiplies the KL term. Any value but 1 tempers the posterior.
 

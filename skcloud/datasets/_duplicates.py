@@ -76,7 +76,8 @@ def find_duplicates(X: Any, y: Any = None, *, flat_shape: Any = None) -> Duplica
     rows, places = np.nonzero((found < len(images)) & (found != np.arange(len(images))[:, None]))
     pairs = np.unique(np.sort([rows, found[rows, places]], axis=0), axis=1)
     blocks = np.array_split(pairs, pairs.shape[1] // _PAIRS_A_BLOCK + 1, axis=1)
-    pairs = pairs[:, np.concatenate([_share_detail(details[a], details[b]) for a, b in blocks])]
+    found = [_match(details[a], details[b], signatures[a] - signatures[b]) for a, b in blocks]
+    pairs = pairs[:, np.concatenate(found)]
     links = sparse.coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(len(images),) * 2)
     groups = sparse.csgraph.connected_components(links, directed=False)[1].astype(np.int64)
 
@@ -100,8 +101,9 @@ def _describe(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack([colour, waves]), detail - detail.mean(axis=(1, 2), keepdims=True)
 
 
-def _share_detail(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _match(first: np.ndarray, second: np.ndarray, apart: np.ndarray) -> np.ndarray:
     views = [np.rot90(v, turns, (1, 2)) for v in (second, second[:, ::-1]) for turns in range(4)]
     unshared = np.min([((first - view) ** 2).mean(axis=(1, 2)) for view in views], axis=0)
     energy = (first**2 + second**2).mean(axis=(1, 2))
-    return unshared <= _MOST_UNSHARED * energy + 1e-8
+    is_same_flat = (energy < 1e-6) & (np.abs(apart).max(axis=1) < 1e-2)
+    return is_same_flat | ((energy >= 1e-6) & (unshared <= _MOST_UNSHARED * energy))

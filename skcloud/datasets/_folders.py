@@ -6,7 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,8 @@ def load_image_folder(
     -------
     Bunch
         ``data``, the sorted paths; ``target``, the class name of each; ``target_names``;
-        ``groups``, or None; and ``skipped``, the paths that were left out.
+        ``groups``, or None; and ``skipped``, the paths that were left out, among them any
+        image that lies outside the subfolders.
     """
     check_choice(on_error, "on_error", ("raise", "skip"))
     root = _absolute(path)
@@ -92,15 +93,11 @@ def load_image_folder(
     below = {file: Path(file).relative_to(root).parts for file in paths}
     _check_layout(root, list(below.values()), picked=pattern is not None)
     problems = _find_problems(paths, on_error)
-    if loose := [file for file in paths if len(below[file]) == 1]:
-        problems |= {file: f"{file} lies outside every class's subfolder" for file in loose}
+    if problems and on_error == "raise":
+        raise files.UnreadableImageError(_report(problems, "on_error='skip' leaves out"))
+    problems |= {f: f"{f} lies in no class's subfolder" for f in paths if len(below[f]) == 1}
     if problems:
-        listed = "\n".join(list(problems.values())[:10])
-        if on_error == "raise":
-            raise files.UnreadableImageError(
-                f"{len(problems)} file(s) are unusable; on_error='skip' leaves them out:\n{listed}"
-            )
-        warnings.warn(f"Left out {len(problems)} file(s), see `skipped`:\n{listed}", stacklevel=2)
+        warnings.warn(_report(problems, "`skipped` lists"), stacklevel=2)
     kept = [file for file in paths if file not in problems]
     # macOS spells accents in another Unicode form than other systems do.
     target = np.array([unicodedata.normalize("NFC", below[file][0]) for file in kept])
@@ -160,6 +157,11 @@ def _find_problems(paths: list[str], on_error: str) -> dict[str, str]:
     return {path: problem for path, problem in zip(paths, found, strict=True) if problem}
 
 
+def _report(problems: dict[str, str], outcome: str) -> str:
+    first = list(problems.values())[:10]
+    return "\n".join([f"{len(problems)} file(s) cannot be used, which {outcome}:", *first])
+
+
 def _check_layout(root: Path, below: list[tuple[str, ...]], picked: bool) -> None:
     tops = sorted({parts[0] for parts in below if len(parts) > 1})
     if not tops:
@@ -177,13 +179,11 @@ def _check_layout(root: Path, below: list[tuple[str, ...]], picked: bool) -> Non
         )
     if picked:
         return
-    stems: dict[tuple[str, ...], set[str]] = {}
-    for parts in below:
-        stems.setdefault(parts[:-1], set()).add(PurePosixPath(parts[-1]).stem)
-    for folder in filter(lambda folder: folder and _MASKS.search(folder[-1]), stems):
-        for other in stems.keys() - {folder}:
+    folders = {parts[:-1] for parts in below}
+    for folder in sorted(filter(lambda folder: folder and _MASKS.search(folder[-1]), folders)):
+        for other in sorted(folders - {folder}):
             is_beside = other in (folder[:-1], (*folder[:-1], *other[-1:]))
-            if is_beside and (len(folder) > 1 or stems[folder] == stems[other]):
+            if is_beside and (len(folder) > 1 or other in [("images",), ("imgs",)]):
                 raise ValueError(
                     f"{root.joinpath(*folder)} seems to hold masks of the images in "
                     f"{root.joinpath(*other)}. Pick the files with pattern=, as "

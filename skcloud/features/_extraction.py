@@ -14,7 +14,7 @@ from skcloud._images.image_set import ImageSet
 from skcloud._images.pixels import PixelFormat, check_bands, check_image_size, rows_per_block
 from skcloud._images.warp import warp
 from skcloud._threads import thread_map
-from skcloud.features._sources import Inputs, Source, describe_inputs
+from skcloud.features._sources import Inputs, Source, checked_folder, describe_inputs
 
 _CACHE_VERSION = 1  # raise it whenever the same settings would give other features
 
@@ -58,6 +58,8 @@ class Extractor:
 
     def __call__(self, images: ImageSet, view: Any = None, fill: str = "reflect") -> np.ndarray:
         """The features of each image, or of its ``view``: one of `affine_maps`."""
+        if "name" in self.source:
+            checked_folder(self.source)  # even if all is cached
         store = self._store
         settings = digest(self._settings, *(() if view is None else (view, fill)))
         features = np.empty((len(images), len(self.names())), np.float32)

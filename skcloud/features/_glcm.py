@@ -289,11 +289,11 @@ class GLCMFeatures(TransformerMixin, ImageEstimator):
         if self._edges is not None:
             grey = np.searchsorted(self._edges[number], plane, side="left").astype(float)
         else:
-            grey = np.floor(plane * (self._levels / 255) + 1e-9)
-            if self._scale.keeps_bytes and self.convention == "skimage":
-                # 8-bit values are cut into levels of equally many, as ``value * levels // 256``.
-                is_byte = plane == np.rint(plane)
-                grey = np.where(is_byte, np.floor(plane * (self._levels / 256)), grey)
+            # Integers are cut into levels of equally many values, as ``value * levels // 256``.
+            top = max(self.value_range_[1], 255 * (plane.dtype == np.uint8))
+            is_integers = self._scale.keeps_bytes and top >= 255 and self.convention == "skimage"
+            span = 255 + 255 / top if is_integers else 255
+            grey = np.floor(plane * (self._levels / span) + 1e-9)
         grey = np.where(np.isnan(plane), self._levels, grey.clip(0, self._levels - 1))
         return grey.astype(np.uint16)
 
@@ -343,5 +343,4 @@ def _offsets(distances: Any, angles: Any, convention: str) -> np.ndarray:
     if convention == "matlab":  # it counts angles upwards, and diagonals in whole steps
         steps = steps * [-1, 1] / np.abs(steps).max(axis=1, keepdims=True)
     exact = lengths[:, None, None] * steps
-    whole = np.trunc(exact)
-    return (whole + np.sign(exact) * (np.abs(exact - whole) >= 0.5)).astype(np.int64)
+    return (exact + np.copysign(0.5, exact)).astype(np.int64)  # rounds as scikit-image does

@@ -110,7 +110,8 @@ def describe_inputs(source: Source) -> Inputs:
         scale = np.ones(3) * (converter.get("scale") or 1)
         mean = -np.array(converter.get("offset") or 0) / scale
         resample = "bicubic" if converter.get("interpolation") == "bicubic" else "bilinear"
-        return Inputs(tuple(converter["image_size"] or (224, 224)), mean, 1 / scale, resample, None)
+        height, width = converter["image_size"] or (224, 224)
+        return Inputs((height, width), mean, 1 / scale, resample, None)
     raise ValueError(
         f"{folder} does not say how its model's input is normalised: it needs timm's config.json, "
         "a preprocessor_config.json or an image_converter.json."

@@ -205,7 +205,8 @@ def plot_draws(
     draws, classes = sample_proba(estimator, [image])[0], unwrap(estimator)[0].classes_
     ax, places = axes(ax, 7.5, max(2.8, 1.2 + 0.25 * len(classes))), np.arange(len(classes))
     ax.barh(places, draws.mean(axis=0), color=RIGHT, alpha=0.6)
-    ax.hlines(places, *np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0), "black")
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    ax.hlines(places, lower, upper, "black")
     name_rows(ax, places, classes)
     # The picture lies inside the Axes, past a probability of 1, so that it fits any layout.
     ax.set(xlim=(0, 1.7), xticks=np.linspace(0, 1, 6), ylim=(len(classes) - 0.4, -0.6))

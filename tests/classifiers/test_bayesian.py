@@ -65,8 +65,12 @@ def test_the_kl_term_is_divided_by_the_rows_whatever_the_batch(batch_size):
     assert history["loss"][0] == pytest.approx(history["kl"][0] + history["nll"][0], rel=1e-4)
 
 
-def test_the_posteriors_scales_are_learned(fitted):
-    layers = [layer for layer in fitted.model_._flatten_layers() if hasattr(layer, "rho")]
+def test_the_posteriors_scales_are_learned():
+    layers = [
+        layer
+        for layer in bayesian(epochs=150).fit(X, y).model_._flatten_layers()
+        if hasattr(layer, "rho")
+    ]
     shares = np.concatenate([np.ravel(layer.deviation) / layer.prior_deviation for layer in layers])
     assert shares.std() > 0.01
     assert shares.min() > 0.01
@@ -94,7 +98,7 @@ def test_the_predictive_distribution(fitted, optional):
 
 @pytest.mark.parametrize("kind", ["dense", "convolution"])
 def test_our_layers_agree_with_tensorflow_probability(optional, kind):
-    from skcloud._keras.variational import VariationalConv2D, VariationalDense
+    from skcloud._keras.variational import RHO_GAIN, VariationalConv2D, VariationalDense
 
     tfp, tf = optional("tensorflow_probability"), optional("tensorflow")
     rng = np.random.RandomState(0)
@@ -108,7 +112,8 @@ def test_our_layers_agree_with_tensorflow_probability(optional, kind):
     ours(inputs), theirs(inputs)
     for our_weight, their_weight in zip(ours.trainable_weights, theirs.weights, strict=True):
         value = rng.normal(size=our_weight.shape).astype(np.float32)
-        our_weight.assign(value), their_weight.assign(value)
+        our_weight.assign(value / RHO_GAIN if our_weight is ours.rho else value)
+        their_weight.assign(value)
     ours(inputs, training=True), theirs(inputs)
     assert float(ours.losses[0]) == pytest.approx(float(theirs.losses[0]), rel=1e-5)
 

@@ -59,9 +59,9 @@ def test_a_zero_weight_removes_a_row_altogether(fitted):
 
 
 def test_weights_set_the_odds_where_images_say_nothing():
-    same, labels = np.repeat(X[:1], 64, axis=0), np.arange(64) % 2
+    same, labels = np.repeat(X[::15], 16, axis=0), np.arange(64) % 2
     for model, weights in ((cnn(), 1 + 3 * labels), (cnn(class_weight={0: 1, 1: 4}), None)):
-        model.set_params(label_smoothing=0, epochs=150).fit(same, labels, weights)
+        model.set_params(label_smoothing=0, epochs=100, batch_size=64).fit(same, labels, weights)
         assert model.predict_proba(same[:1])[0, 1] == pytest.approx(0.8, abs=0.07)
 
 

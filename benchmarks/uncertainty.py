@@ -1,0 +1,95 @@
+"""How far each classifier's doubt can be trusted, on Intel's scenes."""
+
+import numpy as np
+from common import SEEDS, load, main, options, seeded, show
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+from sklearn.utils.parallel import Parallel, delayed
+
+from skcloud import AveragingEnsembleClassifier, BayesianCNNClassifier, KerasCNNClassifier
+from skcloud.uncertainty import expected_calibration_error
+
+COLUMNS = (
+    "accuracy",
+    "calibration error",
+    "AUROC wrong",
+    "AUROC batik",
+    "AUROC UC Merced",
+    "AUROC both",
+    "epistemic",
+)
+
+
+def measure(model, train, test, foreign):
+    """Foreign images are told by epistemic entropy or, by a plain network, by its entropy."""
+    model.fit(*train)
+    X, y = test
+
+    def strangeness(images):
+        if hasattr(model, "predict_uncertainty"):
+            return model.predict_uncertainty(images).epistemic
+        return stats.entropy(model.predict_proba(images), axis=1)
+
+    def separation(scores):
+        return roc_auc_score([0] * len(own) + [1] * len(scores), [*own, *scores])
+
+    proba, own, others = model.predict_proba(X), strangeness(X), [strangeness(f) for f in foreign]
+    is_wrong = model.classes_[proba.argmax(axis=1)] != y
+    return (
+        1 - is_wrong.mean(),
+        expected_calibration_error(y, proba),
+        roc_auc_score(is_wrong, stats.entropy(proba, axis=1)),
+        *map(separation, [*others, np.concatenate(others)]),
+        own.mean(),
+    )
+
+
+def table(rows):
+    X, y = load("intel/train")
+    # The default prior was chosen with every seventh UC Merced image in view: these are others.
+    foreign = load("batik")[0], load("ucmerced")[0][1::7]
+    jobs = [
+        delayed(measure)(seeded(model, seed), (X[::step], y[::step]), load("intel/test"), foreign)
+        for _, model, step, n_seeds in rows
+        for seed in SEEDS[:n_seeds]
+    ]
+    results = iter(Parallel(options.jobs)(jobs))
+    show("", *COLUMNS)
+    for label, _, _, n_seeds in rows:
+        found = np.array([next(results) for _ in range(n_seeds)])
+        show(label, *(f"{column.mean():.3f} ± {column.std():.3f}" for column in found.T))
+
+
+def from_scratch():
+    table(
+        [
+            ("ensemble of 10", AveragingEnsembleClassifier(), 1, 1),
+            ("plain", KerasCNNClassifier(), 1, options.seeds),
+            ("Bayesian", BayesianCNNClassifier(), 1, options.seeds),
+            ("Bayesian, 300 images", BayesianCNNClassifier(), 20, options.seeds),
+        ]
+    )
+
+
+def on_trunk(name):
+    frozen = {"architecture": name, "trainable_stages": 0}
+    table(
+        [
+            ("ensemble of 10", AveragingEnsembleClassifier(KerasCNNClassifier(**frozen)), 1, 1),
+            ("plain", KerasCNNClassifier(**frozen), 1, options.seeds),
+            ("Bayesian", BayesianCNNClassifier(**frozen), 1, options.seeds),
+            ("Bayesian, 300 images", BayesianCNNClassifier(**frozen), 20, options.seeds),
+        ]
+    )
+
+
+def efficientnet():
+    on_trunk("efficientnet_b0")
+
+
+def dinov2():
+    on_trunk("dinov2_small")
+
+
+if __name__ == "__main__":
+    main(from_scratch, efficientnet, dinov2)
