@@ -1,6 +1,8 @@
 """Accuracy of networks that are trained from scratch."""
 
-from common import colour_baseline, main, score
+import numpy as np
+from common import SEEDS, colour_baseline, load, main, options, score, show, splits
+from sklearn.utils.parallel import Parallel, delayed
 
 from skcloud import AveragingEnsembleClassifier, KerasCNNClassifier, recipes
 
@@ -42,6 +44,19 @@ def one_fit():
         score("defaults, first fold", KerasCNNClassifier(), name, seeds=1, folds=slice(1))
 
 
+def peeking():
+    """What choosing the epoch on the test fold, as the 2019 paper does, adds to a score."""
+    X, y = load("batik")
+
+    def curve(seed, train, test):
+        model = KerasCNNClassifier(random_state=seed)
+        return model.fit(X[train], y[train], X_val=X[test], y_val=y[test]).history_["val_accuracy"]
+
+    folds = splits("batik", "copies")
+    curves = Parallel(options.jobs)(delayed(curve)(seed, *fold) for seed in SEEDS for fold in folds)
+    show("best epoch", np.mean([max(c) for c in curves]), "last", np.mean([c[-1] for c in curves]))
+
+
 def papers():
     for recipe in (recipes.phung2018, recipes.phung2019):
         network = recipe(epochs=300, n_estimators=1)
@@ -57,5 +72,6 @@ if __name__ == "__main__":
         defaults_by_group,
         no_augmentation,
         one_fit,
+        peeking,
         papers,
     )

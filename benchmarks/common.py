@@ -3,12 +3,16 @@
 import argparse
 import csv
 import os
+import subprocess
+import sys
 import time
 import warnings
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import skimage.data
+from PIL import Image
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
@@ -38,7 +42,7 @@ def main(*parts):
     parser.add_argument("--seeds", type=int, default=len(SEEDS), help="in accuracy runs")
     parser.add_argument("--cache", default="memory", help="for features, in accuracy runs")
     parser.parse_args(namespace=options)
-    os.environ["SKCLOUD_DATA"] = options.data
+    os.environ["SKCLOUD_DATA"] = os.path.abspath(options.data)
     warnings.simplefilter("ignore", ConvergenceWarning)
     for name in options.parts or by_name:
         print(f"\n## {name}", flush=True)
@@ -63,6 +67,31 @@ def memory_mib(kind="VmHWM"):
     """This process's peak (VmHWM) or present (VmRSS) memory, on Linux."""
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(kind)) / 1024
+
+
+def in_new_process(module, function, *arguments, environment=None):
+    """For a figure, such as peak memory, that earlier work would spoil."""
+    code = f"import {module}; {module}.{function}(*{arguments!r})"
+    subprocess.run(
+        [sys.executable, "-c", code], cwd=Path(__file__).parent, env=environment, check=True
+    )
+
+
+def photos(n, size):
+    """Distinct crops, of (height, width), of four photographs that no default was tuned on."""
+    rng = np.random.RandomState(0)
+    names = ("astronaut", "coffee", "chelsea", "rocket")
+    sources = [Image.fromarray(getattr(skimage.data, name)()) for name in names]
+    for number in range(n):
+        left, top, width, height = rng.uniform([0, 0, 120, 120], [250, 100, 200, 200])
+        box = (left, top, left + width, top + height)
+        yield sources[number % 4].resize(size[::-1], box=box), names[number % 4]
+
+
+def write_photos(folder, n, size):
+    for number, (image, label) in enumerate(photos(n, size)):
+        Path(folder, label).mkdir(parents=True, exist_ok=True)
+        image.save(Path(folder, label, f"{number}.jpg"), quality=92)
 
 
 @cache

@@ -43,7 +43,7 @@ def train(X, y, augmenter, epochs, callbacks=()):
             horizontal_flip=True,
             vertical_flip=True,
         )
-        return phung2019(y.max() + 1).fit(generator.flow(X, y, batch_size=8), **settings)
+        return phung2019(len(set(y))).fit(generator.flow(X, y, batch_size=8), **settings)
     augmentation = [
         layers.RandomFlip("horizontal"),
         layers.RandomFlip("vertical"),
@@ -51,7 +51,7 @@ def train(X, y, augmenter, epochs, callbacks=()):
         layers.RandomTranslation(0.2, 0.2, fill_mode="nearest"),
         layers.RandomZoom(0.2, 0.2, fill_mode="nearest"),
     ]
-    return phung2019(y.max() + 1, augmentation).fit(X, y, batch_size=8, **settings)
+    return phung2019(len(set(y)), augmentation).fit(X, y, batch_size=8, **settings)
 
 
 class EpochClock(keras.callbacks.Callback):

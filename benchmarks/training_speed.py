@@ -5,12 +5,9 @@ times it in a process of its own, as its users would run it.
 """
 
 import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
-from common import load, main, memory_mib, seconds, show, splits
+from common import in_new_process, load, main, memory_mib, seconds, show, splits
 
 from skcloud import AveragingEnsembleClassifier, KerasCNNClassifier, recipes
 from skcloud.datasets import load_textures
@@ -39,15 +36,17 @@ def recipe_throughput(X=None, y=None, epochs=3):
         show(f"plain Keras, {augmenter}", theirs, f"{ours / theirs:.2f}×")
 
 
+def peer_alone():
+    import plain_keras as plain
+
+    for augmenter in plain.AUGMENTERS:
+        rate = plain.images_a_second(*plain.read(*first_fold()[:2]), augmenter, 2)
+        show(f"plain Keras as installed, {augmenter}", rate)
+
+
 def as_installed():
-    code = (
-        "import plain_keras as p, training_speed as t\n"
-        "for a in p.AUGMENTERS: print(a, p.images_a_second(*p.read(*t.first_fold()[:2]), a, 2))"
-    )
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
-    subprocess.run(
-        [sys.executable, "-c", code], cwd=Path(__file__).parent, env=environment, check=True
-    )
+    in_new_process("training_speed", "peer_alone", environment=environment)
 
 
 def time_to_97():

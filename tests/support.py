@@ -12,7 +12,7 @@ from PIL import Image
 from skcloud import BayesianCNNClassifier, KerasCNNClassifier
 
 CLASSES = np.array(["across", "down", "flat"])
-SMALL = {"epochs": 25, "augmentation": None, "random_state": 0}
+SMALL = {"epochs": 25, "augmentation": None, "random_state": 0, "device": "cpu"}
 
 
 def stripes(n=60, seed=0, side=16):

@@ -114,7 +114,19 @@ def _load(source: Source, size: Any, with_head: bool = False) -> Any:
         ) from error
     if isinstance(backbone, keras_hub.models.DINOV2Backbone):
         _resize_positions_as_published(backbone)
+    for layer in backbone._flatten_layers():
+        if type(layer) is keras.layers.Conv2D and layer.groups == layer.filters > 1:
+            _convolve_depthwise(layer)
     return backbone
+
+
+def _convolve_depthwise(layer: Any) -> None:
+    """MobileNet has one group a channel, which TensorFlow runs far slower than this equal op."""
+    if layer.kernel.shape[2] == 1:
+        geometry = {name: getattr(layer, name) for name in ("strides", "padding", "dilation_rate")}
+        layer.convolution_op = lambda inputs, kernel: ops.depthwise_conv(
+            inputs, ops.transpose(kernel, (0, 1, 3, 2)), **geometry
+        )
 
 
 def _resize_positions_as_published(backbone: Any) -> None:

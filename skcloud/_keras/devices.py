@@ -20,4 +20,4 @@ def choose_device(device: str) -> str:
 
 def placed_on(device: str) -> Any:
     # Every backend takes the GPU unasked, and a scope of the user's then stays in force.
-    return keras.device("cpu:0") if device == "cpu" and backend.has_gpu() else nullcontext()
+    return keras.device("cpu") if device == "cpu" and backend.has_gpu() else nullcontext()

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
-# In units of He's deviation, sqrt(2 / fan_in). A narrower prior makes a head underconfident.
-_PRIOR_WIDTH = 3.0
+# In units of He's deviation, sqrt(2 / fan_in).
+_LONE_PRIOR_WIDTH = 3.0  # a lone layer makes all of the logits' scale, or is underconfident
 _INITIAL_WIDTH = 0.3
 # Adam moves a weight by about its rate a step. Without this gain, a short fit would end with
 # the deviations near where they began.
@@ -17,7 +17,7 @@ RHO_GAIN = 5.0
 class VariationalLayer(keras.layers.Layer):
     """Training draws new noise for each step. Prediction reads it from the ``noise`` weight.
 
-    ``prior_scale`` is the prior's deviation, or None for one that follows the fan-in.
+    ``prior_scale`` is the prior's deviation, or None for He's ``sqrt(2 / fan_in)``.
     ``kl_scale`` multiplies the KL term, which is added as a layer loss.
     """
 
@@ -42,7 +42,7 @@ class VariationalLayer(keras.layers.Layer):
 
     def _add_weights(self, shape: tuple[int, ...], noise_shape: tuple[int, ...]) -> None:
         he = math.sqrt(2 / math.prod(shape[:-1]))
-        self.prior_deviation = self.prior_scale or _PRIOR_WIDTH * he
+        self.prior_deviation = self.prior_scale or he
         initial = _INITIAL_WIDTH * min(he, self.prior_deviation)
         rho = keras.initializers.Constant(math.log(math.expm1(initial)) / RHO_GAIN)
         self.kernel = self.add_weight(
@@ -170,6 +170,8 @@ def make_variational(model: Any, which: str, n_draws: int, **prior: Any) -> tupl
     # A drawn kernel serves a whole pass, and so do draws that start before the head.
     is_one_pass = not convolutions and layers.index(dense[0]) > max(maps, default=0)
     per_pass = n_draws if is_one_pass else 1
+    if prior["prior_scale"] is None and len(dense) == 1 and not convolutions:
+        prior["prior_scale"] = _LONE_PRIOR_WIDTH * math.sqrt(2 / dense[0].kernel.shape[0])
 
     def replace(layer: Any) -> Any:
         if layer not in dense + convolutions:

@@ -35,7 +35,9 @@ def default_steps(n_rows: int, n_classes: int) -> int:
 def choose_design(name: str, n_rows: int, n_classes: int) -> Design:
     """The compact network grows deeper once it gets enough steps to gain from it."""
     if name == "compact" and default_steps(n_rows, n_classes) > 1200:
-        return DESIGNS[name]._replace(layers=partial(compact, stages=_DEEP_STAGES))
+        return DESIGNS[name]._replace(
+            layers=partial(compact, stages=_DEEP_STAGES), weight_decay=0.3
+        )
     return DESIGNS[name]
 
 

@@ -35,7 +35,7 @@ class BayesianCNNClassifier(DrawsMixin, NetworkClassifier):
         Uncertainty always uses the mean.
     prior_scale : float or "auto", default="auto"
         The deviation of each weight's normal prior. ``"auto"`` is
-        ``3 * sqrt(2 / fan_in)`` in each layer.
+        ``sqrt(2 / fan_in)`` in each layer, or three times that if there is only one.
     kl_weight : float, default=1.0
         Multiplies the KL term. Any value but 1 tempers the posterior.
 

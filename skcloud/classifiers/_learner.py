@@ -31,6 +31,8 @@ class Learner(ABC):
     ) -> None:
         self.classifier, self.rows, self.validation, self.rng = classifier, rows, validation, rng
         self.n_rows, self.n_classes = len(rows.labels), len(classifier.classes_)
+        self.variational = classifier._variational_options(self.n_rows)
+        self.is_bayesian = self.variational is not None
         self.augmentation = Augmentation()
         self.device = "cpu"
 
@@ -116,13 +118,12 @@ class Learner(ABC):
             "precision": classifier.precision,
         }
         plan = Plan(**{**given, **choices})
-        if options := classifier._variational_options(self.n_rows):
-            record = {**record, "spec": {**record["spec"], "bayesian": options}}
+        if self.is_bayesian:
+            record = {**record, "spec": {**record["spec"], "bayesian": self.variational}}
         rows, validation = (stack and Rows(*stack) for stack in stacks)
         with tqdm(total=plan.epochs, unit="epoch", disable=not classifier.verbose) as progress:
             weights, history = train(record, rows, validation, plan, self.rng, progress)
         return {**record, "weights": weights}, history
 
     def smoothing(self, default: float) -> float:
-        is_plain = hasattr(self.classifier, "label_smoothing")
-        return self.setting("label_smoothing", default) if is_plain else 0.0
+        return 0.0 if self.is_bayesian else self.setting("label_smoothing", default)

@@ -36,7 +36,11 @@ class ScratchLearner(Learner):
             spec = self._describe_function(pixel_format.shape)
             pixel_format = pixel_format._replace(size=spec["input_shape"][:2])
         else:
-            width, dropout = self.setting("width", 1), self.setting("dropout", None)
+            # In a Bayesian head the weights' own noise does dropout's work.
+            usual_dropout = (
+                0.0 if self.is_bayesian and classifier.architecture == "compact" else None
+            )
+            width, dropout = self.setting("width", 1), self.setting("dropout", usual_dropout)
             layers = design.layers(pixel_format.shape, self.n_classes, width, dropout)
             spec = {"input_shape": pixel_format.shape, "layers": layers}
         stacks = self.stacks(pixel_format)

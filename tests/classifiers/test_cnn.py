@@ -210,8 +210,13 @@ def test_bad_input_names_its_cause(changes, arguments, cause):
 def test_asking_for_a_gpu(fitted):
     from skcloud._keras import backend
 
-    assert fitted.device_ == ("gpu" if backend.has_gpu() else "cpu")
-    assert cnn(device="cpu").fit(X, y).device_ == "cpu"
+    model = cnn(device="auto").fit(X, y)
+    assert (fitted.device_, model.device_) == ("cpu", "gpu" if backend.has_gpu() else "cpu")
+    assert model.score(X_new, y_new) == 1
+    proba = model.predict_proba(X_new)
+    np.testing.assert_allclose(
+        model.set_params(device="cpu").predict_proba(X_new), proba, atol=1e-5
+    )
     if not backend.has_gpu():
         with pytest.raises(RuntimeError, match="finds no GPU"):
             cnn(device="gpu").fit(X, y)

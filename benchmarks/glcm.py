@@ -1,0 +1,86 @@
+"""GLCMFeatures: speed against scikit-image and mahotas, and accuracy."""
+
+import mahotas.features.texture
+import numpy as np
+from common import colour_baseline, load, main, options, probe, score, seconds, show
+from PIL import Image
+from skimage.feature import graycomatrix, graycoprops
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from skcloud import GLCMFeatures, PretrainedCNNFeatures, recipes
+
+PAPER = ("contrast", "homogeneity", "ASM", "entropy")
+COLOUR = make_pipeline(
+    GLCMFeatures((1, 2, 4, 8), bands="all", properties="haralick", aggregate="mean_range"),
+    StandardScaler(),
+    SVC(C=10),
+)
+
+
+def with_scikit_image(image, levels):
+    counts = graycomatrix(image // (256 // levels), [1], np.radians([0, 45, 90, 135]), levels, True)
+    return [graycoprops(counts, name) for name in PAPER]
+
+
+def with_mahotas(image, levels):
+    return mahotas.features.texture.haralick(image // (256 // levels))
+
+
+def aerial_scenes(side, n):
+    """Grey and with real detail: large ones are mosaics."""
+    paths = load("ucmerced")[0][::17]
+    tiles = np.array([Image.open(path).convert("L").resize((256, 256)) for path in paths])
+    across = -(-side // 256)
+    chosen = np.random.RandomState(0).randint(len(tiles), size=(n, across, across))
+    return np.stack([np.block([list(row) for row in tiles[c]])[:side, :side] for c in chosen])
+
+
+def speed():
+    """mahotas always gives 13 features, so it is set against our 13."""
+    show(
+        "side",
+        "levels",
+        "images/s",
+        "scikit-image",
+        "ratio",
+        "our 13",
+        "mahotas",
+        "ratio",
+        "to the faster",
+    )
+    for side, n in ((40, 2000), (125, 400), (256, 120), (1024, 12)):
+        images = aerial_scenes(side, n)
+        few = images[: max(4, n // 50)]
+        for levels in (8, 32, 256):
+            rates = []
+            for properties, peer in ((PAPER, with_scikit_image), ("haralick", with_mahotas)):
+                glcm = GLCMFeatures(levels=levels, properties=properties).fit(images)
+                ours = n / seconds(lambda g=glcm, x=images: g.transform(x), 7)
+                loop = seconds(lambda p=peer, x=few, k=levels: [p(image, k) for image in x], 3)
+                rates += [ours, len(few) / loop, ours * loop / len(few)]
+            show(side, levels, *rates, rates[0] / max(rates[1], rates[4]))
+
+
+def swimcat():
+    for by in (None, "photograph", "day"):
+        score("colour GLCM", COLOUR, "swimcat", by, seeds=1)
+        score("colour only", colour_baseline(), "swimcat", by, seeds=1)
+
+
+def batik():
+    glcm, network = recipes.guna2020()
+    for by in (None, "copies"):
+        for optimizer in ("adam", "sgd"):
+            for epochs in (500, 1000):
+                score(f"{optimizer}, {epochs}", recipes.guna2020(optimizer, epochs), "batik", by)
+        score("KNN", make_pipeline(glcm, KNeighborsClassifier()), "batik", by, seeds=1)
+        score("adam, 500, scaled", make_pipeline(glcm, StandardScaler(), network), "batik", by)
+        score("colour GLCM", COLOUR, "batik", by, seeds=1)
+        score("pretrained", probe(PretrainedCNNFeatures(cache=options.cache)), "batik", by, seeds=1)
+
+
+if __name__ == "__main__":
+    main(speed, swimcat, batik)

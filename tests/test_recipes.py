@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from support import stripes
+
+from skcloud import recipes
+from skcloud.classifiers._architectures import DESIGNS
+
+X, y = stripes(9)
+
+
+def test_phung2019_is_the_papers_network_as_plain_keras_builds_it():
+    from keras import Input, Sequential, layers
+
+    plain = Sequential([Input((125, 125, 3)), layers.Rescaling(1 / 255)])
+    for filters in (32, 64, 64, 16):
+        plain.add(layers.Conv2D(filters, 3, activation="relu"))
+        plain.add(layers.MaxPooling2D())
+    for layer in (
+        layers.Flatten(),
+        layers.Dense(784, "relu"),
+        layers.Dense(64, "relu"),
+        layers.Dense(3, "softmax"),
+    ):
+        plain.add(layer)
+    large, _ = stripes(9, side=125)
+    (member,) = (
+        recipes.phung2019(epochs=1, n_estimators=1, random_state=0).fit(large, y).estimators_
+    )
+    plain.set_weights(member.model_.get_weights())
+    np.testing.assert_allclose(member.predict_proba(large), plain(large), atol=1e-6)
+    kernels = [w for w in plain.get_weights() if w.ndim > 1][:-1]
+    penalty = member.history_["loss"][0] - np.log(3)
+    assert penalty == pytest.approx(2e-4 * sum((k**2).sum() for k in kernels), abs=0.05)
+    assert member.history_["learning_rate"] == pytest.approx([1e-4])
+
+
+def test_phung2018_has_three_convolutions_and_two_dense_layers():
+    network = recipes.phung2018(epochs=1).fit(X, y)
+    assert [w.ndim for w in network.model_.get_weights() if w.ndim > 1] == [4, 4, 4, 2, 2]
+    assert recipes.phung2018(n_estimators=3).n_estimators == 3
+
+
+def test_the_articles_network_has_its_shapes():
+    from skcloud._keras.networks import Network
+
+    recipe = recipes.bayesian_vgg()
+    layers = DESIGNS[recipe.architecture].layers((150, 150, 3), 6, 1, None)
+    spec = {
+        "input_shape": (150, 150, 3),
+        "layers": layers,
+        "bayesian": recipe._variational_options(1),
+    }
+    network = Network(spec)
+    pooled = [layer.output.shape[1:] for layer in network.model.layers if "pool" in layer.name]
+    assert pooled == [(75, 75, 32), (25, 25, 64), (12, 12, 128), (6, 6, 256), (2, 2, 512)]
+    assert [layer.units for layer in network.variational] == [32, 32, 32, 1024, 512, 6]
+
+
+@pytest.mark.slow
+def test_the_articles_recipe_runs_with_its_callbacks():
+    model = recipes.bayesian_vgg(epochs=2, random_state=0).set_params(
+        width=0.125, image_size=72, n_draws=3
+    )
+    history = model.fit(*stripes(15)).history_
+    assert len(history["val_accuracy"]) == 2
+    assert history["kl"][1] < history["kl"][0]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_guna2020_runs_every_epoch(optimizer):
+    network = recipes.guna2020(optimizer, 150, random_state=0).fit(*stripes())[-1]
+    assert network.n_iter_ == 150
+    assert [weights.shape for weights in network.coefs_] == [(16, 29), (29, 8), (8, 3)]
+
+
+def test_ozyurt2020_searches_the_papers_space():
+    grid = {
+        name.removeprefix("reducer__"): v
+        for name, v in recipes.ozyurt2020()["search"].param_grid.items()
+    }
+    assert {name: (len(v), v[0], v[-1]) for name, v in grid.items() if name != "wavelet"} == {
+        "sure_threshold": (15, 1, 8),
+        "norm_power": (16, 1, 1.9),
+        "threshold": (16, 0.1, 0.9),
+    }
+    assert len(grid["wavelet"]) == 16
+    assert {"db2", "db4", "sym3", "coif2"} < set(grid["wavelet"])

@@ -1,0 +1,83 @@
+"""Pickles open in a new process, and those of every released format open for ever.
+
+The files in stored/ are never rewritten. A new format adds a file: python tests/test_stored.py
+"""
+
+import gzip
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from sklearn.base import clone
+from support import bayesian, cnn, run_python, stripes
+
+import skcloud
+from skcloud._estimator import FORMAT_VERSION
+
+X, y = stripes()
+TABLE = X.reshape(60, -1) / 255
+STORED = Path(__file__).parent / "stored"
+
+
+def answer(estimator):
+    inputs = TABLE if isinstance(estimator, skcloud.WaveletEntropyReducer) else X
+    method = "predict_proba" if hasattr(estimator, "predict") else "transform"
+    return getattr(estimator, method)(inputs[::20])
+
+
+def fit_one_of_each():
+    small = {"width": 0.125, "epochs": 5}
+    on_images = [
+        cnn(**small, augmentation=skcloud.Augmentation(horizontal_flip=True, shift=0.1)),
+        cnn(architecture="resnet18", image_size=32, trainable_stages=0),
+        bayesian(**small, bayesian_layers="ends"),
+        skcloud.AveragingEnsembleClassifier(cnn(**small), 2, random_state=0),
+        skcloud.GeneticSearchCV(cnn(**small), {"epochs": [1, 2]}, cv=2),
+        skcloud.GLCMFeatures(quantization="quantile", bands="all"),
+        skcloud.PretrainedCNNFeatures("resnet18", image_size=32, layers="stage1"),
+    ]
+    on_tables = [
+        skcloud.WaveletEntropyReducer(),
+        skcloud.WaveletEntropyReducer(method="supervised", n_components=2),
+    ]
+    fitted = [each.fit(X, y) for each in on_images] + [each.fit(TABLE, y) for each in on_tables]
+    return [(estimator, answer(estimator)) for estimator in fitted]
+
+
+@pytest.mark.slow
+@pytest.mark.backend
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_released_pickle_opens_whole(version):
+    stored = pickle.loads(gzip.decompress((STORED / f"format{version}.pickle.gz").read_bytes()))
+    assert len(stored) == 9
+    for estimator, expected in stored:
+        np.testing.assert_allclose(answer(estimator), expected, atol=1e-4, err_msg=repr(estimator))
+        assert clone(estimator).get_params().keys() == estimator.get_params().keys()
+
+
+@pytest.mark.slow
+def test_pickle_and_joblib_into_a_new_process(tmp_path):
+    fitted = fit_one_of_each()
+    joblib.dump(fitted, tmp_path / "joblib")
+    (tmp_path / "pickle").write_bytes(pickle.dumps(fitted))
+    code = """
+        import pickle, sys, joblib, numpy, test_stored
+        loaded = joblib.load(sys.argv[1], mmap_mode="r") + pickle.load(open(sys.argv[2], "rb"))
+        assert "keras" not in sys.modules
+        print(sum(numpy.allclose(test_stored.answer(e), expected, atol=1e-6) for e, expected in loaded))
+    """
+    assert run_python(code, tmp_path / "joblib", tmp_path / "pickle").stdout.strip() == "18"
+
+
+def test_a_later_format_is_refused():
+    state = {**skcloud.GLCMFeatures().__getstate__(), "_format_version": FORMAT_VERSION + 1}
+    with pytest.raises(ValueError, match="Upgrade skcloud"):
+        skcloud.GLCMFeatures().__setstate__(state)
+
+
+if __name__ == "__main__":
+    with open(STORED / f"format{FORMAT_VERSION}.pickle.gz", "xb") as file:
+        file.write(gzip.compress(pickle.dumps(fit_one_of_each())))
