@@ -15,7 +15,6 @@ def ensemble():
 
 def ensemble_by_group():
     score("10 members, dihedral", ENSEMBLE, "swimcat", "photograph")
-    score("10 members, dihedral", ENSEMBLE, "swimcat", "day", seeds=1)
 
 
 def colour_only():
@@ -29,12 +28,13 @@ def defaults():
 
 
 def defaults_by_group():
-    for name, by in (("swimcat", "photograph"), ("swimcat", "day"), ("batik", "copies")):
-        score("defaults", KerasCNNClassifier(), name, by)
+    score("defaults", KerasCNNClassifier(), "batik", "copies")
+    score("defaults", KerasCNNClassifier(), "swimcat", "day", seeds=1)
+    score("defaults", KerasCNNClassifier(), "swimcat", "photograph")
 
 
 def no_augmentation():
-    for name in ("swimcat", "intel", "digits", "batik"):
+    for name in ("swimcat", "intel", "digits"):
         score("augmentation=None", KerasCNNClassifier(augmentation=None), name)
 
 
@@ -57,10 +57,18 @@ def peeking():
     show("best epoch", np.mean([max(c) for c in curves]), "last", np.mean([c[-1] for c in curves]))
 
 
-def papers():
-    for recipe in (recipes.phung2018, recipes.phung2019):
-        network = recipe(epochs=300, n_estimators=1)
-        score(f"{recipe.__name__}, 300 epochs, first fold", network, "swimcat", folds=slice(1))
+def phung2018():
+    score("300 epochs, first fold", recipes.phung2018(300), "swimcat", folds=slice(1))
+
+
+def phung2019():
+    """The test fold is watched, to show the curve; nothing is chosen by it."""
+    (X, y), (train, test) = load("swimcat"), splits("swimcat")[0]
+    model = recipes.phung2019(200, 1, random_state=0)
+    (member,) = model.fit(X[train], y[train], X_val=X[test], y_val=y[test]).estimators_
+    curve = 100 * np.array(member.history_["val_accuracy"])
+    show("last", curve[-1], "last 20", curve[-20:].mean(), "best", curve.max())
+    show("epochs above 97%", (np.flatnonzero(curve > 97) + 1).tolist())
 
 
 if __name__ == "__main__":
@@ -73,5 +81,6 @@ if __name__ == "__main__":
         no_augmentation,
         one_fit,
         peeking,
-        papers,
+        phung2018,
+        phung2019,
     )

@@ -114,13 +114,17 @@ def splits(name, by=None):
         return list(FOLDS.split(X, y))
     if by == "copies":
         return list(GROUPED_FOLDS.split(X, y, find_duplicates(X).groups))
-    taken = {}
-    for table in Path(X[0]).parents[2].glob("*/*_info.csv"):
-        for row in csv.DictReader(table.read_text().splitlines()):
-            parts = ("Date",) if by == "day" else ("Date", "Hour", "Min", "Sec")
-            taken[row["File"]] = "-".join(row[part] for part in parts)
     splitter = LeaveOneGroupOut() if by == "day" else GROUPED_FOLDS
-    return list(splitter.split(X, y, [taken[Path(path).stem] for path in X]))
+    return list(splitter.split(X, y, swimcat_groups(by)))
+
+
+def swimcat_groups(by):
+    paths, taken = load("swimcat")[0], {}
+    parts = ("Date",) if by == "day" else ("Date", "Hour", "Min", "Sec")
+    for table in Path(paths[0]).parents[2].glob("*/*_info.csv"):
+        for row in csv.DictReader(table.read_text().splitlines()):
+            taken[row["File"]] = "-".join(row[part] for part in parts)
+    return np.array([taken[Path(path).stem] for path in paths])
 
 
 def seeded(estimator, seed):

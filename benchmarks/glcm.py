@@ -1,10 +1,25 @@
 """GLCMFeatures: speed against scikit-image and mahotas, and accuracy."""
 
+import itertools
+
 import mahotas.features.texture
 import numpy as np
-from common import colour_baseline, load, main, options, probe, score, seconds, show
+from common import (
+    colour_baseline,
+    load,
+    main,
+    options,
+    probe,
+    score,
+    seconds,
+    show,
+    splits,
+    swimcat_groups,
+)
 from PIL import Image
 from skimage.feature import graycomatrix, graycoprops
+from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, ParameterGrid, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -13,11 +28,7 @@ from sklearn.svm import SVC
 from skcloud import GLCMFeatures, PretrainedCNNFeatures, recipes
 
 PAPER = ("contrast", "homogeneity", "ASM", "entropy")
-COLOUR = make_pipeline(
-    GLCMFeatures((1, 2, 4, 8), bands="all", properties="haralick", aggregate="mean_range"),
-    StandardScaler(),
-    SVC(C=10),
-)
+COLOUR = GLCMFeatures((1, 4, 16), bands="all", properties="haralick", aggregate="mean")
 
 
 def with_scikit_image(image, levels):
@@ -65,8 +76,27 @@ def speed():
 
 
 def swimcat():
+    """The settings are chosen inside each training fold, by leaving days out."""
+    (X, y), days = load("swimcat"), swimcat_groups("day")
+    # 8-bit levels learn nothing at fit, so each table can be computed once.
+    grid = ParameterGrid({"levels": [32, 256], "aggregate": ["mean", "mean_range"]})
+    tables = [clone(COLOUR).set_params(**settings).fit_transform(X) for settings in grid]
+    models = [make_pipeline(StandardScaler(), SVC(C=100, kernel=k)) for k in ("rbf", "linear")]
+
+    def errors(train, test):
+        def inner(pair):
+            model, table = pair
+            said = cross_val_predict(
+                model, table[train], y[train], groups=days[train], cv=GroupKFold(12)
+            )
+            return (said != y[train]).sum()
+
+        model, table = min(itertools.product(models, tables), key=inner)
+        return (model.fit(table[train], y[train]).predict(table[test]) != y[test]).sum()
+
     for by in (None, "photograph", "day"):
-        score("colour GLCM", COLOUR, "swimcat", by, seeds=1)
+        wrong = sum(errors(*fold) for fold in splits("swimcat", by))
+        show("colour GLCM", by, f"{100 - 100 * wrong / len(y):.2f}%")
         score("colour only", colour_baseline(), "swimcat", by, seeds=1)
 
 
@@ -78,7 +108,9 @@ def batik():
                 score(f"{optimizer}, {epochs}", recipes.guna2020(optimizer, epochs), "batik", by)
         score("KNN", make_pipeline(glcm, KNeighborsClassifier()), "batik", by, seeds=1)
         score("adam, 500, scaled", make_pipeline(glcm, StandardScaler(), network), "batik", by)
-        score("colour GLCM", COLOUR, "batik", by, seeds=1)
+        score(
+            "colour GLCM", make_pipeline(COLOUR, StandardScaler(), SVC(C=100)), "batik", by, seeds=1
+        )
         score("pretrained", probe(PretrainedCNNFeatures(cache=options.cache)), "batik", by, seeds=1)
 
 

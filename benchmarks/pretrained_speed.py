@@ -77,17 +77,17 @@ def cross_validation():
 
 
 def search():
-    """On a tenth of the files, since the peer makes 41 passes."""
-    X, y = (part[::10] for part in load("ucmerced"))
+    """On a twentieth of the files, since the peer makes 41 passes."""
+    X, y = (part[::20] for part in load("ucmerced"))
     grid = {"logisticregression__C": np.logspace(-3, 2, 8)}
     compare(
-        "8 candidates, 210 files", lambda model: GridSearchCV(model, grid, cv=FOLDS).fit(X, y), X
+        "8 candidates, 105 files", lambda model: GridSearchCV(model, grid, cv=FOLDS).fit(X, y), X
     )
 
 
 def first_pass():
-    paths = load("ucmerced")[0][::8]
-    for name in ("efficientnet_b0", "resnet18", "mobilenet_v3", "resnet50"):
+    paths = load("ucmerced")[0][::16]
+    for name in ("efficientnet_b0", "resnet18", "mobilenet_v3"):
         command = [os.environ["TIMM_PYTHON"], "-c", TIMM_LOOP, _sources.MODELS[name], *paths]
         command[3] = command[3].removeprefix("timm/")
         plain, last = map(float, subprocess.check_output(command, text=True).split())

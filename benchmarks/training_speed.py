@@ -31,15 +31,15 @@ def recipe_throughput(X=None, y=None, epochs=3):
     member = recipes.phung2019(epochs=1, n_estimators=1).estimator.fit(X, y)
     ours = len(X) * epochs / seconds(lambda: member.set_params(epochs=epochs).fit(X, y))
     show("recipes.phung2019, a whole fit from files", ours, "images/s")
-    for augmenter in plain.AUGMENTERS:
-        theirs = plain.images_a_second(*plain.read(X, y), augmenter, min(epochs, 3))
+    for augmenter in plain.AUGMENTERS[::-1]:  # a generator changes the process's allocator: last
+        theirs = plain.images_a_second(*plain.read(X, y), augmenter, 2)
         show(f"plain Keras, {augmenter}", theirs, f"{ours / theirs:.2f}×")
 
 
 def peer_alone():
     import plain_keras as plain
 
-    for augmenter in plain.AUGMENTERS:
+    for augmenter in plain.AUGMENTERS[::-1]:
         rate = plain.images_a_second(*plain.read(*first_fold()[:2]), augmenter, 2)
         show(f"plain Keras as installed, {augmenter}", rate)
 
@@ -67,15 +67,19 @@ def members():
     keras = peer().keras
     X, y = load_textures(return_X_y=True, tile_size=64)
     labels = np.unique(y, return_inverse=True)[1]
-    member = KerasCNNClassifier(epochs=12, optimizer="adamw", augmentation=None)
+    member = KerasCNNClassifier(epochs=6, optimizer="adamw", augmentation=None)
     ensemble = AveragingEnsembleClassifier(member)
     ours = seconds(lambda: ensemble.fit(X, y))
     network = next(x for x in ensemble.estimators_[0].model_.layers if isinstance(x, keras.Model))
 
+    def anew(layer):
+        settings = {k: v for k, v in layer.get_config().items() if k != "kernel_initializer"}
+        return type(layer).from_config(settings)
+
     def build_and_fit():
-        model = keras.models.clone_model(network)
+        model = keras.models.clone_model(network, clone_function=anew)
         model.compile("adamw", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-        model.fit(X[..., None] / 255, labels, epochs=12, verbose=0)
+        model.fit(X[..., None] / 255, labels, epochs=6, verbose=0)
 
     theirs = seconds(lambda: [build_and_fit() for _ in range(10)])
     show("10 members", ours, "10 plain builds", theirs, f"{theirs / ours:.2f}×")

@@ -7,6 +7,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.parallel import Parallel, delayed
 
 from skcloud import AveragingEnsembleClassifier, BayesianCNNClassifier, KerasCNNClassifier
+from skcloud._cache import DiskCache
+from skcloud.features import _extraction
 from skcloud.uncertainty import expected_calibration_error
 
 COLUMNS = (
@@ -53,7 +55,7 @@ def table(rows):
         for _, model, step, n_seeds in rows
         for seed in SEEDS[:n_seeds]
     ]
-    results = iter(Parallel(options.jobs)(jobs))
+    results = Parallel(options.jobs, return_as="generator")(jobs)
     show("", *COLUMNS)
     for label, _, _, n_seeds in rows:
         found = np.array([next(results) for _ in range(n_seeds)])
@@ -63,16 +65,18 @@ def table(rows):
 def from_scratch():
     table(
         [
-            ("ensemble of 10", AveragingEnsembleClassifier(), 1, 1),
             ("plain", KerasCNNClassifier(), 1, options.seeds),
             ("Bayesian", BayesianCNNClassifier(), 1, options.seeds),
             ("Bayesian, 300 images", BayesianCNNClassifier(), 20, options.seeds),
+            ("ensemble of 10", AveragingEnsembleClassifier(), 1, 1),
         ]
     )
 
 
 def on_trunk(name):
-    frozen = {"architecture": name, "trainable_stages": 0}
+    if options.cache != "memory":
+        _extraction._memory = DiskCache(options.cache)
+    frozen = {"architecture": name, "trainable_stages": 0, "augmentation": None}
     table(
         [
             ("ensemble of 10", AveragingEnsembleClassifier(KerasCNNClassifier(**frozen)), 1, 1),

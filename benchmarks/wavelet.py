@@ -110,7 +110,7 @@ def transform_speed():
 
 
 def search_speed():
-    """Two generations of 60 each; ours is given as many settings as the peer scored."""
+    """A short search; ours is given as many settings as the peer scored."""
     from sklearn_genetic import GASearchCV
     from sklearn_genetic.space import Categorical
 
@@ -119,7 +119,7 @@ def search_speed():
     grid = {name: Categorical(values) for name, values in search.param_grid.items()}
     looped = clone(search.estimator).set_params(reducer=PerRowLoop())
     peer = GASearchCV(
-        looped, cv=3, param_grid=grid, population_size=30, generations=1, verbose=False
+        looped, cv=3, param_grid=grid, population_size=10, generations=1, verbose=False
     )
     theirs = seconds(lambda: peer.fit(X, y))
     n_settings = len(peer.cv_results_["params"])

@@ -1,4 +1,4 @@
-"""Cross-validate from a CSV with the columns "file", relative to the CSV, and "label". Needs pandas."""
+"""Cross-validate from a CSV of "file" (relative to the CSV) and "label". Needs pandas."""
 
 import pandas as pd
 from _common import arguments, folds

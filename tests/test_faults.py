@@ -67,7 +67,8 @@ def test_tensorflow_places_work_on_the_chosen_device():
     code = """
         import tensorflow as tf
         cpu = tf.config.list_physical_devices("CPU")[0]
-        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        two = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, two)
         import numpy, support
         from skcloud._keras import backend, trainer
         backend.has_gpu = lambda: True
@@ -77,7 +78,8 @@ def test_tensorflow_places_work_on_the_chosen_device():
                 model = support.cnn(device=device, augmentation="dihedral").fit(X, y == "flat")
                 used = trainer._idle[-1][1]
                 variables = used.model.variables + used.optimizer.variables
-                print(model.device_, *{v.value.device[-5:] for v in variables}, model.score(X, y == "flat"))
+                places = {variable.value.device[-5:] for variable in variables}
+                print(model.device_, *places, model.score(X, y == "flat"))
     """
     printed = run_python(code, KERAS_BACKEND="tensorflow").stdout
     assert printed.splitlines() == ["gpu CPU:1 1.0", "cpu CPU:0 1.0"]

@@ -67,7 +67,7 @@ def test_pickle_and_joblib_into_a_new_process(tmp_path):
         import pickle, sys, joblib, numpy, test_stored
         loaded = joblib.load(sys.argv[1], mmap_mode="r") + pickle.load(open(sys.argv[2], "rb"))
         assert "keras" not in sys.modules
-        print(sum(numpy.allclose(test_stored.answer(e), expected, atol=1e-6) for e, expected in loaded))
+        print(sum(numpy.allclose(test_stored.answer(e), said, atol=1e-6) for e, said in loaded))
     """
     assert run_python(code, tmp_path / "joblib", tmp_path / "pickle").stdout.strip() == "18"
 

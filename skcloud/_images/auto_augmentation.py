@@ -12,6 +12,7 @@ from skcloud._cache import MemoryCache, digest
 from skcloud._images.augmentation import Augmentation, draw_maps
 from skcloud._images.pixels import resize
 from skcloud._images.warp import warp
+from skcloud._threads import thread_map
 
 _MOST_ROWS = 1024
 _MOST_BANDS = 16
@@ -69,8 +70,8 @@ class _Probe:
         self.residuals = self._leave_one_out(self.plain)
 
     def features(self, images: np.ndarray) -> np.ndarray:
-        blocks = (images[start : start + 32] for start in range(0, len(images), 32))
-        return np.concatenate([_pool(_patches(block) @ self.filters) for block in blocks])
+        blocks = [images[start : start + 32] for start in range(0, len(images), 32)]
+        return np.concatenate(thread_map(lambda b: _pool(_patches(b) @ self.filters), blocks))
 
     def is_harmless(self, blind: np.ndarray, limits: tuple[float, float]) -> bool:
         rise = (self._leave_one_out(blind) ** 2 - self.residuals**2).sum(axis=1)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import validate_data
 
 from skcloud._estimator import StoredEstimator
@@ -41,6 +41,12 @@ class ImageEstimator(StoredEstimator):
     def _settle_pixels(self, images: ImageSet) -> tuple[int, int]:
         """Learn ``value_range_`` and ``n_bands_``, and return the median (height, width)."""
         summaries = summarize_all(images)
+        holed = [index for index, summary in enumerate(summaries) if not summary.is_finite]
+        if holed and not get_tags(self).input_tags.allow_nan:
+            raise ValueError(
+                f"X contains NaN or infinity, in {images.name(holed[0])}. Fill those pixels, or "
+                "mask them."
+            )
         low, high, *self._scale_rules = settle_scale(summaries, self.value_range)
         self.value_range_ = (low, high)
         height, width, bands = np.array([summary.shape for summary in summaries]).T

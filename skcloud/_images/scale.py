@@ -21,6 +21,7 @@ class Summary(NamedTuple):
     low: float = 0.0
     high: float = 255.0
     is_whole: bool = True
+    is_finite: bool = True
 
 
 class PixelScale(NamedTuple):
@@ -84,14 +85,14 @@ def summarize(images: ImageSet, index: int) -> Summary:
     if pixels.dtype == np.uint8:
         return Summary(pixels.shape)
     values = np.ma.compressed(pixels) if np.ma.is_masked(pixels) else np.asarray(pixels)
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
+    if not (finite := values.dtype.kind != "f" or bool(np.isfinite(values).all())):
         values = values[np.isfinite(values)]
     if values.size == 0:
-        return Summary(pixels.shape, False, np.inf, -np.inf)
+        return Summary(pixels.shape, False, np.inf, -np.inf, True, finite)
     whole = values.dtype.kind != "f" or _is_whole(values, 0)
     # Integers that stop at 1 are a dark image; floats and booleans that do are a 0-1 image.
     high = max(float(values.max()), 2 if values.dtype.kind in "iu" else -np.inf)
-    return Summary(pixels.shape, False, float(values.min()), high, whole)
+    return Summary(pixels.shape, False, float(values.min()), high, whole, finite)
 
 
 def settle_scale(summaries: list[Summary], value_range: Any) -> PixelScale:

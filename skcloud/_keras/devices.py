@@ -9,7 +9,7 @@ from skcloud._keras import backend
 
 
 def choose_device(device: str) -> str:
-    """ "cpu" or "gpu", for any valid ``device`` parameter."""
+    """Resolve a ``device`` parameter to "cpu" or "gpu"."""
     if device == "gpu" and not backend.has_gpu():
         raise RuntimeError(
             f"device='gpu', but {keras.backend.backend()} finds no GPU. Install its GPU build "
@@ -20,4 +20,4 @@ def choose_device(device: str) -> str:
 
 def placed_on(device: str) -> Any:
     # Every backend takes the GPU unasked, and a scope of the user's then stays in force.
-    return keras.device("cpu") if device == "cpu" and backend.has_gpu() else nullcontext()
+    return keras.device(backend.CPU) if device == "cpu" and backend.has_gpu() else nullcontext()

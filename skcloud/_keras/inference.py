@@ -31,6 +31,9 @@ def predict_draws(
     passes = _noise(record, network)[: record.get("most_passes")]
     batch_size = rows_per_batch(spec["input_shape"], len(record["symmetries"]), device)
     for pixels in blocks:
+        n_rows = len(pixels)
+        if 1 < n_rows < batch_size:  # whole vectors: the rows of a ragged end would round otherwise
+            pixels = np.resize(pixels, (min(batch_size, n_rows + -n_rows % 8), *pixels.shape[1:]))
         inputs = np.subtract(pixels, record["mean"], dtype=np.float32)
         inputs /= record["deviation"]
         draws = []
@@ -39,7 +42,7 @@ def predict_draws(
                 [*zip(runner.weights, stored, strict=True), *zip(network.noise, noise, strict=True)]
             )
             draws.append(runner(inputs, values if noise else stored, batch_size))
-        yield np.concatenate(draws, axis=1)
+        yield np.concatenate(draws, axis=1)[:n_rows]
 
 
 def export(record: Record, low: float, high: float) -> Any:

@@ -51,12 +51,14 @@ def _up_to_each_convolution(record: Record, most: int) -> dict[str, Any]:
     layers = [layer for layer in layers if layer.output.shape[1:3] != (1, 1)]
     if not layers:
         raise ValueError("This network has no convolution to show.")
+    # A layer's `output` is that of its first use, which in a Bayesian copy is the original's.
+    outputs = [layer._inbound_nodes[-1].output_tensors[0] for layer in layers]
     parts = {}
     with seeded():
         pixels = keras.Input(spec["input_shape"])
         inputs = (pixels - record["mean"]) / record["deviation"]
         inputs = ops.reshape(inputs, (-1, *spec.get("native_shape", spec["input_shape"])))
         for number in np.unique(np.linspace(0, len(layers) - 1, most).round().astype(int)):
-            part = keras.Model(body.inputs[0], layers[number].output)
+            part = keras.Model(body.inputs[0], outputs[number])
             parts[f"convolution {number + 1}"] = keras.Model(pixels, part(inputs))
     return parts

@@ -102,5 +102,7 @@ def _chain(x: Any, layers: list[tuple[str, dict[str, Any]]], for_training: bool)
         elif kind == "BatchNormalization" and for_training:
             x = backend.BatchNormalization(**options, name=name)(x)
         else:
-            x = getattr(keras.layers, kind)(**options, name=name)(x)
+            # Kernels are drawn in NumPy or loaded; a backend's own draw costs a compilation each.
+            blank = {"kernel_initializer": "zeros"} if kind in ("Conv2D", "Dense") else {}
+            x = getattr(keras.layers, kind)(**options, **blank, name=name)(x)
     return x

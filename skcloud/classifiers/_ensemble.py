@@ -146,7 +146,7 @@ class AveragingEnsembleClassifier(DrawsMixin, ClassifierMixin, MetaEstimatorMixi
         data = {"sample_weight": sample_weight, "groups": groups, "X_val": X_val, "y_val": y_val}
         run = uuid.uuid4().hex
         jobs = (
-            delayed(_fit_member)(clone(kind), seed, X, y, data, self.bootstrap, run)
+            delayed(_fit_member)(clone(kind), seed, (X, y, data), self.bootstrap, run)
             for kind, seed in list(zip(planned, seeds, strict=True))[len(members) :]
         )
         try:
@@ -263,8 +263,10 @@ def _decoded_for(run: str) -> MemoryCache:
 
 
 def _fit_member(
-    member: Any, seed: int, X: Any, y: np.ndarray, data: dict[str, Any], bootstrap: bool, run: str
+    member: Any, seed: int, given: tuple[Any, np.ndarray, dict[str, Any]], bootstrap: bool, run: str
 ) -> Any:
+    # In a tuple: Dask would keep a bare array on one worker, and lose it with that worker.
+    X, y, data = given
     rng = np.random.RandomState(seed)
     names = sorted(n for n in member.get_params() if n.rpartition("__")[2] == "random_state")
     member.set_params(**{name: int(rng.randint(_LARGEST_SEED)) for name in names})

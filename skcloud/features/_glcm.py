@@ -183,12 +183,7 @@ class GLCMFeatures(TransformerMixin, ImageEstimator):
         columns = [_cooccurrence.STATISTICS.index(means.get(p, p)) for p in self._properties]
         found, outside = self._describe_all(images, columns)
         if np.isnan(found).any():
-            row, _, offset, _ = np.argwhere(np.isnan(found))[0]
-            raise ValueError(
-                f"No pair of valid pixels is at offset {self.offsets_.reshape(-1, 2)[offset]} "
-                f"in {images.name(row)}, of shape {images.read(row).shape[:2]}: the offset is "
-                "larger than the image, or its pixels are masked, NaN or transparent."
-            )
+            self._report_no_pair(images, *np.argwhere(np.isnan(found))[0, [0, 2]])
         if outside:
             warnings.warn(
                 f"{outside} pixel(s) lie outside the value range {self.value_range_}, and count "
@@ -214,6 +209,19 @@ class GLCMFeatures(TransformerMixin, ImageEstimator):
             for angle in angles
         ]
         return np.array(names, dtype=object)
+
+    def _report_no_pair(self, images: ImageSet, row: int, number: int) -> None:
+        offset, pixels = self.offsets_.reshape(-1, 2)[number], images.read(row)
+        fits = (np.abs(offset) < pixels.shape[:2]).all()
+        cause = "too many are masked, NaN or transparent" if fits else "it is larger than the image"
+        problem = (
+            f"No pair of pixels is at offset {offset} in {images.name(row)}, of shape "
+            f"{pixels.shape[:2]}: {cause}."
+        )
+        # scikit-learn's checks require a transformer that takes NaN to take any table with NaN.
+        if not (fits and images.row_ndim == 1 and pixels.shape[0] == 1):
+            raise ValueError(problem)
+        warnings.warn(f"{problem} Its features are NaN.", stacklevel=3)
 
     def _describe_all(self, images: ImageSet, columns: list[int]) -> tuple[np.ndarray, int]:
         """Shape (rows, bands, offsets, columns), and how many pixels are out of range."""

@@ -18,7 +18,7 @@ def fitted():
 @pytest.mark.backend
 @pytest.mark.parametrize(("layers", "n_variational"), [("head", 2), ("ends", 3), ("all", 6)])
 def test_draws_differ_but_are_the_same_on_every_call(layers, n_variational):
-    model = bayesian(bayesian_layers=layers).fit(X, y)
+    model = bayesian(bayesian_layers=layers, kl_weight=0.05).fit(X, y)
     draws = model.sample_proba(X_new)
     assert draws.shape == (30, 20, 3)
     assert draws.std(axis=1).min() > 0
@@ -72,8 +72,8 @@ def test_the_posteriors_scales_are_learned():
         if hasattr(layer, "rho")
     ]
     shares = np.concatenate([np.ravel(layer.deviation) / layer.prior_deviation for layer in layers])
-    assert shares.std() > 0.01
-    assert shares.min() > 0.01
+    # They start at 0.3. The prior pulls them up to 1, and the data hold some back.
+    assert 0.35 < shares.min() < 0.97 < shares.max() < 1.05
 
 
 def test_memory_holds_one_block_of_draws_not_all():

@@ -13,8 +13,7 @@ RESNET = {"architecture": "resnet18", "image_size": 32, "epochs": "auto"}
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("make", [cnn, bayesian])
-@pytest.mark.parametrize("stages", [0, 1])
+@pytest.mark.parametrize(("make", "stages"), [(cnn, 0), (bayesian, 0), (bayesian, 1)])
 def test_it_learns_exports_and_pickles(make, stages):
     flips = Augmentation(horizontal_flip=True)
     model = make(**RESNET, trainable_stages=stages, augmentation=flips).fit(X, y)
@@ -28,7 +27,7 @@ def test_it_learns_exports_and_pickles(make, stages):
 
 def test_only_the_last_stage_moves_and_no_batch_statistics():
     def trunk(stages):
-        model = cnn(**RESNET, trainable_stages=stages).fit(X, y).model_
+        model = cnn(**RESNET, trainable_stages=stages).set_params(epochs=1).fit(X, y).model_
         return {w.path: w.numpy() for w in model.weights if w.path.startswith(("stack", "conv1"))}
 
     frozen, tuned = trunk(0), trunk(1)

@@ -158,8 +158,10 @@ def test_workers_share_a_disk_cache_and_a_run_from_it_needs_no_keras(tmp_path):
                 extractor._compute = counted
                 return extractor
 
-        model = make_pipeline(Counted("resnet18", image_size=32, cache=root / "cache"), LogisticRegression())
-        print(cross_val_score(model, *datasets.load_image_folder(root / "images", True), cv=4, n_jobs=n_jobs))
+        features = Counted("resnet18", image_size=32, cache=root / "cache")
+        model = make_pipeline(features, LogisticRegression())
+        X, y = datasets.load_image_folder(root / "images", True)
+        print(cross_val_score(model, X, y, cv=4, n_jobs=n_jobs))
         assert "keras" not in sys.modules
     """
     first, second = (run_python(code, tmp_path, n_jobs).stdout for n_jobs in (2, 1))

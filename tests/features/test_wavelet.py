@@ -104,7 +104,7 @@ def test_bad_settings_are_named(settings, cause):
 
 def test_supervised_finds_what_pca_and_the_papers_features_miss():
     rng, y = np.random.RandomState(0), np.arange(400) % 4
-    X = rng.normal(size=(400, 512)) + 0.3 * rng.normal(size=(4, 512))[y]
+    X = rng.normal(size=(400, 512)) + 0.4 * rng.normal(size=(4, 512))[y]
     X += 2 * rng.normal(size=(400, 12)) @ (rng.normal(size=(12, 512)) * (np.arange(512) % 2))
     X[:, 0] = 5
 

@@ -3,6 +3,8 @@
 ``has_gpu()``
 ``BatchNormalization``
     The layer to train with.
+``CPU``
+    Its name for ``keras.device``.
 ``FOLDS_CONSTANTS``
     Whether weights that never change are best written into the graph.
 ``NEEDS_FIXED_SHAPES``

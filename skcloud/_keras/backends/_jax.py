@@ -9,6 +9,7 @@ import keras
 
 BatchNormalization = keras.layers.BatchNormalization
 FOLDS_CONSTANTS = False
+CPU = "cpu:0"
 NEEDS_FIXED_SHAPES = True
 
 

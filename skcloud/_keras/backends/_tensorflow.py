@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+CPU = "cpu:0"
 NEEDS_FIXED_SHAPES = False
 FOLDS_CONSTANTS = True
 

@@ -8,6 +8,7 @@ import torch
 
 BatchNormalization = keras.layers.BatchNormalization
 FOLDS_CONSTANTS = False
+CPU = "cpu"  # with an index, Keras's variables stop being parameters
 NEEDS_FIXED_SHAPES = False
 
 
