@@ -8,8 +8,6 @@ from common import (
     colour_baseline,
     load,
     main,
-    options,
-    probe,
     score,
     seconds,
     show,
@@ -25,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from skcloud import GLCMFeatures, PretrainedCNNFeatures, recipes
+from skcloud import GLCMFeatures, recipes
 
 PAPER = ("contrast", "homogeneity", "ASM", "entropy")
 COLOUR = GLCMFeatures((1, 4, 16), bands="all", properties="haralick", aggregate="mean")
@@ -102,16 +100,15 @@ def swimcat():
 
 def batik():
     glcm, network = recipes.guna2020()
+    for optimizer in ("adam", "sgd"):
+        for epochs in (500, 1000):
+            score(f"{optimizer}, {epochs}", recipes.guna2020(optimizer, epochs), "batik")
+    score("KNN", make_pipeline(glcm, KNeighborsClassifier()), "batik", seeds=1)
+    score("adam, 500, scaled", make_pipeline(glcm, StandardScaler(), network), "batik")
     for by in (None, "copies"):
-        for optimizer in ("adam", "sgd"):
-            for epochs in (500, 1000):
-                score(f"{optimizer}, {epochs}", recipes.guna2020(optimizer, epochs), "batik", by)
-        score("KNN", make_pipeline(glcm, KNeighborsClassifier()), "batik", by, seeds=1)
-        score("adam, 500, scaled", make_pipeline(glcm, StandardScaler(), network), "batik", by)
         score(
             "colour GLCM", make_pipeline(COLOUR, StandardScaler(), SVC(C=100)), "batik", by, seeds=1
         )
-        score("pretrained", probe(PretrainedCNNFeatures(cache=options.cache)), "batik", by, seeds=1)
 
 
 if __name__ == "__main__":

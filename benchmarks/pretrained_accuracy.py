@@ -23,9 +23,8 @@ def frozen():
 
 
 def other_models():
-    for model in ("resnet18", "mobilenet_v3", "resnet50"):
-        for name in ("swimcat", "ucmerced"):
-            score(model, probe(features(model)), name, seeds=1)
+    for model in ("resnet18", "mobilenet_v3"):
+        score(model, probe(features(model)), "ucmerced", seeds=1)
 
 
 def joined():
@@ -38,7 +37,9 @@ def joined():
 
 
 def fine_tuned():
-    score("efficientnet_b0, defaults", KerasCNNClassifier("efficientnet_b0"), "ucmerced")
+    for stages in (0, 1):
+        model = KerasCNNClassifier("efficientnet_b0", trainable_stages=stages)
+        score(f"{stages} stages, first fold", model, "batik", "copies", seeds=1, folds=slice(1))
 
 
 if __name__ == "__main__":

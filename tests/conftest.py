@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 from support import save_images, stripes
 
+# As skcloud would set it; some tests import Keras first, and compare with new processes.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

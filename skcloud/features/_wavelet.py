@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import pywt
+import xxhash
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skcloud._cache import MemoryCache, digest
+from skcloud._cache import MemoryCache
 from skcloud._estimator import (
     StoredEstimator,
     all_or_nothing,
@@ -157,7 +158,7 @@ class WaveletEntropyReducer(TransformerMixin, StoredEstimator):
             return self._measure_rows(X, np.arange(len(X)))
         # The folds of a search bring the same rows again.
         memory = _memory_for(repr((self.get_params(), X.dtype)))
-        keys = [digest(row.tobytes()) for row in X]
+        keys = [xxhash.xxh3_128_digest(np.ascontiguousarray(row).data) for row in X]
         features = [memory.get(key) for key in keys]
         if missing := [row for row, found in enumerate(features) if found is None]:
             for row, found in zip(missing, self._measure_rows(X, np.array(missing)), strict=True):
