@@ -107,7 +107,7 @@ def first_pass():
 
 
 def bfloat16():
-    paths = load("ucmerced")[0][::64]
+    paths = load("ucmerced")[0][::256]
     for name in ("efficientnet_b0", "resnet18"):
         exact = PretrainedCNNFeatures(name).fit_transform(paths)
         features = PretrainedCNNFeatures(name, precision="bfloat16", cache=None)

@@ -24,7 +24,7 @@ _LINE = 0.15  # of a tile, for each line of a caption
 
 
 def axes(ax: Axes | None, width: float = 6.0, height: float = 4.0) -> Axes:
-    return plt.subplots(figsize=(width, height), layout="constrained")[1] if ax is None else ax
+    return plt.subplots(figsize=(width, height), layout="compressed")[1] if ax is None else ax
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:

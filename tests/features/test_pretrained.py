@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import skimage.data
 from PIL import Image
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
@@ -55,6 +56,16 @@ def test_a_users_model_gives_its_pooled_layers(tiny):
         np.testing.assert_allclose(
             found, expected, atol=1e-3 if keras.backend.backend() != "tensorflow" else 1e-5
         )
+
+
+def test_a_sequential_model_of_any_size_with_its_own_scaling():
+    from keras import Input, Sequential, layers
+
+    body = [layers.Conv2D(4, 3), layers.MaxPooling2D(), layers.Conv2D(6, 3), layers.MaxPooling2D()]
+    head = [layers.GlobalAveragePooling2D(), layers.Dense(5)]
+    model = Sequential([Input((None, None, 3)), layers.Rescaling(1 / 255), *body, *head])
+    found = clone(PretrainedCNNFeatures(model, image_size=16)).fit_transform(X)
+    np.testing.assert_allclose(found[:, -5:], model(np.float32(X)), atol=1e-5)
 
 
 def test_named_columns_beside_glcm_features(tiny):
@@ -141,7 +152,8 @@ def test_workers_share_a_disk_cache_and_a_run_from_it_needs_no_keras(tmp_path):
     save_images(tmp_path / "images", X, y)
     code = """
         import pathlib, sys
-        from sklearn.linear_model import LogisticRegression
+        from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
         from sklearn.model_selection import cross_val_score
         from sklearn.pipeline import make_pipeline
         from skcloud import PretrainedCNNFeatures, datasets
