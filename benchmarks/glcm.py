@@ -74,7 +74,7 @@ def speed():
 
 
 def swimcat():
-    """The settings are chosen inside each training fold, by leaving days out."""
+    """Fixed settings, and settings chosen inside each training fold by leaving days out."""
     (X, y), days = load("swimcat"), swimcat_groups("day")
     # 8-bit levels learn nothing at fit, so each table can be computed once.
     grid = ParameterGrid({"levels": [32, 256], "aggregate": ["mean", "mean_range"]})
@@ -94,7 +94,8 @@ def swimcat():
 
     for by in (None, "photograph", "day"):
         wrong = sum(errors(*fold) for fold in splits("swimcat", by))
-        show("colour GLCM", by, f"{100 - 100 * wrong / len(y):.2f}%")
+        score("colour GLCM", models[0], "swimcat", by, seeds=1, X=COLOUR.fit_transform(X))
+        show("colour GLCM, chosen in each fold", by, f"{100 - 100 * wrong / len(y):.2f}%")
         score("colour only", colour_baseline(), "swimcat", by, seeds=1)
 
 
