@@ -22,9 +22,8 @@ COLUMNS = (
 )
 
 
-def measure(model, train, test, foreign):
+def measure(model, test, foreign):
     """Foreign images are told by epistemic entropy or, by a plain network, by its entropy."""
-    model.fit(*train)
     X, y = test
 
     def strangeness(images):
@@ -46,12 +45,24 @@ def measure(model, train, test, foreign):
     )
 
 
+def fit_and_measure(model, train, test, foreign):
+    """A row for the model, and for an ensemble a row for each member too."""
+    model.fit(*train)
+    return [measure(each, test, foreign) for each in [model, *getattr(model, "estimators_", [])]]
+
+
+def show_mean(label, found):
+    show(label, *(f"{column.mean():.3f} ± {column.std():.3f}" for column in np.transpose(found)))
+
+
 def table(rows):
     X, y = load("intel/train")
     # The default prior was chosen with every seventh UC Merced image in view: these are others.
     foreign = load("batik")[0], load("ucmerced")[0][1::7]
     jobs = [
-        delayed(measure)(seeded(model, seed), (X[::step], y[::step]), load("intel/test"), foreign)
+        delayed(fit_and_measure)(
+            seeded(model, seed), (X[::step], y[::step]), load("intel/test"), foreign
+        )
         for _, model, step, n_seeds in rows
         for seed in SEEDS[:n_seeds]
     ]
@@ -59,16 +70,17 @@ def table(rows):
     show("", *COLUMNS)
     for label, _, _, n_seeds in rows:
         found = np.array([next(results) for _ in range(n_seeds)])
-        show(label, *(f"{column.mean():.3f} ± {column.std():.3f}" for column in found.T))
+        show_mean(label, found[:, 0])
+        if found.shape[1] > 1:
+            show_mean("plain: its members", found[0, 1:])
 
 
 def from_scratch():
     table(
         [
-            ("plain", KerasCNNClassifier(), 1, options.seeds),
             ("Bayesian", BayesianCNNClassifier(), 1, options.seeds),
             ("Bayesian, 300 images", BayesianCNNClassifier(), 20, options.seeds),
-            ("ensemble of 10", AveragingEnsembleClassifier(), 1, 1),
+            ("ensemble of 5", AveragingEnsembleClassifier(n_estimators=5), 1, 1),
         ]
     )
 
@@ -80,7 +92,6 @@ def on_trunk(name):
     table(
         [
             ("ensemble of 10", AveragingEnsembleClassifier(KerasCNNClassifier(**frozen)), 1, 1),
-            ("plain", KerasCNNClassifier(**frozen), 1, options.seeds),
             ("Bayesian", BayesianCNNClassifier(**frozen), 1, options.seeds),
             ("Bayesian, 300 images", BayesianCNNClassifier(**frozen), 20, options.seeds),
         ]

@@ -152,8 +152,7 @@ def test_workers_share_a_disk_cache_and_a_run_from_it_needs_no_keras(tmp_path):
     save_images(tmp_path / "images", X, y)
     code = """
         import pathlib, sys
-        from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+        from sklearn.linear_model import LogisticRegression
         from sklearn.model_selection import cross_val_score
         from sklearn.pipeline import make_pipeline
         from skcloud import PretrainedCNNFeatures, datasets
