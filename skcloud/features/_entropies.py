@@ -17,8 +17,46 @@ MEASURES = (
     "relative_energy",
 )
 
+_LN_2 = math.log(2)
+_TINY = np.finfo(float).tiny
+_ROOT_OF_HALF = np.float64(0.5**0.5).view(np.uint64)
+_ONE = np.float64(1).view(np.uint64)
+_MANTISSA = np.uint64(52)
+_ATANH_SERIES = tuple(2 / n for n in range(19, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
 
-@numba.njit(nogil=True, cache=True)
+# The C library's log and exp take one value at a time. These, to 1e-13, take a whole vector.
+_vectorized = numba.njit(
+    nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"}
+)
+
+
+@_vectorized
+def _polynomial(x: float, coefficients: tuple[float, ...]) -> float:
+    total = 0.0
+    for coefficient in coefficients:
+        total = total * x + coefficient
+    return total
+
+
+@_vectorized
+def _log(x: float) -> float:
+    bits = np.float64(max(x, _TINY)).view(np.uint64)
+    exponent = (bits - _ROOT_OF_HALF + _ONE) >> _MANTISSA
+    near_one = np.uint64(bits + _ONE - (exponent << _MANTISSA)).view(np.float64)
+    z = (near_one - 1) / (near_one + 1)
+    return (np.float64(np.int32(exponent)) - 1023) * _LN_2 + z * _polynomial(z * z, _ATANH_SERIES)
+
+
+@_vectorized
+def _exp(x: float) -> float:
+    doublings = np.rint(x / _LN_2)
+    exponent = np.uint64(np.int32(min(max(doublings + 1023, 0), 2047)))  # the ends are 0 and inf
+    scale = np.uint64(exponent << _MANTISSA).view(np.float64)
+    return scale * _polynomial(x - doublings * _LN_2, _EXP_SERIES)
+
+
+@_vectorized
 def entropies(
     table: np.ndarray, zero: np.ndarray, threshold: float, power: float, sure: float
 ) -> np.ndarray:
@@ -30,26 +68,25 @@ def entropies(
     out = np.empty((len(table), 6))
     sizes, logs = np.empty(table.shape[1]), np.empty(table.shape[1])
     for row in range(len(table)):
-        n = 0
-        for value in table[row]:  # without a branch: half of a ReLU's outputs are 0
-            sizes[n] = abs(value)
-            n += abs(value) > zero[row]
-        shannon = log_energy = energy = norm = capped = 0.0
-        above_threshold = above_sure = 0
-        for k in range(n):
-            logs[k] = math.log(sizes[k])
-        for k in range(n):
+        values, floor = table[row], zero[row]
+        for k in range(len(values)):
+            size = abs(values[k])
+            sizes[k] = size if size > floor else 0.0
+            logs[k] = _log(size if size > floor else 1.0)
+        shannon = log_energy = energy = norm = capped = above_threshold = above_sure = 0.0
+        for k in range(len(values)):
             square = sizes[k] * sizes[k]
             shannon -= 2 * square * logs[k]
             log_energy += 2 * logs[k]
             energy += square
             capped += min(square, sure * sure)
-            above_threshold += sizes[k] > threshold
-            above_sure += sizes[k] > sure
-        for k in range(n if power else 0):
-            norm += math.exp(power * logs[k])
-        risk = 2 * above_sure - table.shape[1] + capped
-        out[row] = shannon, log_energy, energy, float(above_threshold), norm, risk
+            above_threshold += 1.0 if sizes[k] > threshold else 0.0
+            above_sure += 1.0 if sizes[k] > sure else 0.0
+        for k in range(len(values) if power else 0):
+            term = _exp(power * logs[k])
+            norm += term if sizes[k] else 0.0
+        risk = 2 * above_sure - len(values) + capped
+        out[row] = shannon, log_energy, energy, above_threshold, norm, risk
     return out
 
 

@@ -34,6 +34,18 @@ def test_worked_values():
     )
 
 
+@given(decade=st.integers(-70, 70), power=st.floats(0.01, 4), seed=st.integers(0, 99))
+def test_the_kernel_keeps_its_precision_at_any_magnitude(decade, power, seed):
+    s = np.random.RandomState(seed).uniform(2, 9, 37) * 10.0**decade
+    found = entropies(s[None], np.zeros(1), 1.0, power, 2.0)[0]
+    np.testing.assert_allclose(found, six(s, 1.0, power, 2.0), rtol=1e-12)
+
+
+def test_a_norm_past_the_range_of_floats_is_zero_or_infinite():
+    found = entropies(np.array([[1e-9], [1e9]]), np.zeros(2), 1.0, 100.0, 2.0)
+    assert found[:, 4].tolist() == [0, np.inf]
+
+
 @given(
     wavelet=st.sampled_from(["db2", "db4", "sym3", "coif2"]),
     level=st.integers(1, 4),
