@@ -1,7 +1,8 @@
 """Accuracy of networks that are trained from scratch."""
 
 import numpy as np
-from common import SEEDS, colour_baseline, load, main, options, score, show, splits
+from common import FOLDS, SEEDS, colour_baseline, load, main, options, score, show, splits
+from sklearn.model_selection import cross_val_score
 from sklearn.utils.parallel import Parallel, delayed
 
 from skcloud import AveragingEnsembleClassifier, KerasCNNClassifier, recipes
@@ -36,6 +37,17 @@ def defaults_by_group():
 def no_augmentation():
     for name in ("swimcat", "intel", "digits"):
         score("augmentation=None", KerasCNNClassifier(augmentation=None), name)
+
+
+def mirrored():
+    """Classes that are each other's mirror image: a flip in training would make them one."""
+    images, digits = load("digits")
+    chosen = np.isin(digits, [2, 3, 6])
+    X = np.concatenate([images[chosen], images[chosen, :, ::-1]])
+    y = np.concatenate([digits[chosen], -digits[chosen]])
+    for augmentation in ("auto", None, "dihedral"):
+        model = KerasCNNClassifier(augmentation=augmentation, random_state=0)
+        show(augmentation, 100 * cross_val_score(model, X, y, cv=FOLDS).mean())
 
 
 def one_fit():
@@ -79,6 +91,7 @@ if __name__ == "__main__":
         defaults,
         defaults_by_group,
         no_augmentation,
+        mirrored,
         one_fit,
         peeking,
         phung2018,

@@ -1,12 +1,12 @@
 """How far each classifier's doubt can be trusted, on Intel's scenes."""
 
 import numpy as np
-from common import SEEDS, load, main, options, seeded, show
+from common import SEEDS, load, main, options, seconds, seeded, show
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.parallel import Parallel, delayed
 
-from skcloud import AveragingEnsembleClassifier, BayesianCNNClassifier, KerasCNNClassifier
+from skcloud import AveragingEnsembleClassifier, BayesianCNNClassifier, KerasCNNClassifier, recipes
 from skcloud._cache import DiskCache
 from skcloud.features import _extraction
 from skcloud.uncertainty import expected_calibration_error
@@ -106,5 +106,16 @@ def dinov2():
     on_trunk("dinov2_small")
 
 
+def bayesian_vgg():
+    """Every layer of the recipe, on a fifth of the images, at the smallest size that it takes."""
+    X, y, X_test, y_test = (part[::5] for part in (*load("intel/train"), *load("intel/test")))
+    model = recipes.bayesian_vgg(12, random_state=0)
+    model.set_params(image_size=72, batch_size=16, n_draws=8)
+    show("seconds", seconds(lambda: model.fit(X, y)))
+    for name in ("nll", "kl", "val_accuracy"):
+        show(name, *model.history_[name])
+    show("test accuracy", model.score(X_test, y_test))
+
+
 if __name__ == "__main__":
-    main(from_scratch, efficientnet, dinov2)
+    main(from_scratch, efficientnet, dinov2, bayesian_vgg)

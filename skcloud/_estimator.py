@@ -12,6 +12,11 @@ from sklearn.utils import check_random_state, check_scalar
 
 FORMAT_VERSION = 1
 
+# A fitted network, as plain data: its ``spec``, ``weights``, the pixel ``format``, the ``mean`` and
+# ``deviation`` that normalise its input, the ``symmetries`` that it averages over, and the
+# ``draw_seed`` of its variational layers.
+Record = dict[str, Any]
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import cnn, run_python, save_images, stripes
@@ -90,36 +90,40 @@ def test_a_dask_cluster_gives_the_local_results_though_a_worker_is_killed(
     optional, folder, tmp_path
 ):
     distributed = optional("distributed")
-    paths, labels = load_image_folder(folder, return_X_y=True)
+    # Lists, as the manual says: joblib would keep an array on one worker alone.
+    paths, labels = (part.tolist() for part in load_image_folder(folder, return_X_y=True))
+    folds = [(a.tolist(), b.tolist()) for a, b in StratifiedKFold(3).split(paths, labels)]
 
-    def run(n_jobs, cache):
-        features = PretrainedCNNFeatures("resnet18", image_size=32, cache=tmp_path / cache)
+    def search(n_jobs):
+        features = PretrainedCNNFeatures("resnet18", image_size=32, cache=tmp_path / str(n_jobs))
         pipeline = make_pipeline(features, StandardScaler(), LogisticRegression(tol=1e-8))
         grid = {"logisticregression__C": [0.001, 0.01]}
-        search = GridSearchCV(pipeline, grid, cv=3, scoring="neg_log_loss", n_jobs=n_jobs)
-        ensemble = AveragingEnsembleClassifier(cnn(), 4, n_jobs=n_jobs, random_state=0)
-        proba = ensemble.fit(paths, labels).predict_proba(paths)
-        return proba, search.fit(paths, labels).cv_results_["mean_test_score"]
+        found = GridSearchCV(pipeline, grid, cv=folds, scoring="neg_log_loss", n_jobs=n_jobs)
+        return found.fit(paths, labels).cv_results_["mean_test_score"]
 
-    def kill_a_busy_worker():
-        while not any(client.processing().values()):
+    def ensemble(n_jobs):
+        model = AveragingEnsembleClassifier(cnn(), 4, n_jobs=n_jobs, random_state=0)
+        return model.fit(X, y).predict_proba(X)
+
+    def kill_a_busy_worker(processes):
+        while not (busy := [address for address, tasks in client.processing().items() if tasks]):
             time.sleep(0.05)
-        busy = next(address for address, tasks in client.processing().items() if tasks)
-        os.kill(processes[busy], signal.SIGKILL)
-        return processes[busy]
+        os.kill(processes[busy[0]], signal.SIGKILL)
+        return processes[busy[0]]
 
-    settings = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-    }
-    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
-        processes = client.run(os.getpid)
-        killed = ThreadPoolExecutor(1).submit(kill_a_busy_worker)
+    def with_a_kill(job):
+        client.wait_for_workers(2)
+        killed = ThreadPoolExecutor(1).submit(kill_a_busy_worker, client.run(os.getpid))
         with joblib.parallel_config(backend="dask"):
-            proba, scores = run(-1, "remote")
+            result = job(-1)
         assert killed.result(timeout=1) not in client.run(os.getpid).values()
-    local_proba, local_scores = run(1, "local")
-    np.testing.assert_array_equal(proba, local_proba)
-    np.testing.assert_allclose(scores, local_scores, rtol=1e-3)
+        return result
+
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=2, **settings) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        scores, proba = with_a_kill(search), with_a_kill(ensemble)
+    np.testing.assert_allclose(scores, search(1), rtol=1e-3)
+    np.testing.assert_array_equal(proba, ensemble(1))

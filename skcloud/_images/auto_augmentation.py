@@ -31,7 +31,7 @@ _decided = MemoryCache(2**16)  # an ensemble's members all ask about the same ro
 
 def choose_augmentation(pixels: np.ndarray, labels: np.ndarray) -> Augmentation:
     """The same rows always give the same answer."""
-    rows = _balanced_sample(labels)
+    rows = balanced_sample(labels)
     pixels, labels = pixels[rows], np.unique(labels[rows], return_inverse=True)[1]
     key = digest(pixels, labels)
     if (choices := _decided.get(key)) is None:
@@ -107,7 +107,8 @@ def _rng() -> np.random.RandomState:
     return np.random.RandomState(0)
 
 
-def _balanced_sample(labels: np.ndarray) -> np.ndarray:
+def balanced_sample(labels: np.ndarray) -> np.ndarray:
+    """The rows that the decision looks at."""
     order = _rng().permutation(len(labels))
     classes = np.unique(labels)[: _MOST_ROWS // 2]
     each = max(4, _MOST_ROWS // len(classes))

@@ -1,24 +1,21 @@
 """Run a fitted network.
 
-A fitted network is a record of plain data: its ``spec``, ``weights``, the ``mean`` and
-``deviation`` that normalise its input, the ``symmetries`` that it averages over, and the
-``draw_seed`` of its variational layers. The weights are arguments of the compiled function, so
-all members of an ensemble, and all threads, share one.
+Its weights are arguments of the compiled function, so all members of an ensemble, and all
+threads, share one.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
+from skcloud._estimator import Record
 from skcloud._keras.devices import placed_on
 from skcloud._keras.networks import Network, seeded
 from skcloud._keras.runner import RecentlyUsed, Runner, rows_per_batch
-
-Record = dict[str, Any]
 
 
 def predict_draws(
@@ -28,7 +25,6 @@ def predict_draws(
     spec = record["spec"]
     network, runner = _load(record, device)
     stored = runner.values(zip(network.stored, record["weights"], strict=True))
-    passes = _noise(record, network)[: record.get("most_passes")]
     batch_size = rows_per_batch(spec["input_shape"], len(record["symmetries"]), device)
     for pixels in blocks:
         n_rows = len(pixels)
@@ -36,12 +32,8 @@ def predict_draws(
             pixels = np.resize(pixels, (min(batch_size, n_rows + -n_rows % 8), *pixels.shape[1:]))
         inputs = np.subtract(pixels, record["mean"], dtype=np.float32)
         inputs /= record["deviation"]
-        draws = []
-        for noise in passes:
-            values = runner.values(
-                [*zip(runner.weights, stored, strict=True), *zip(network.noise, noise, strict=True)]
-            )
-            draws.append(runner(inputs, values if noise else stored, batch_size))
+        passes = (runner.values(noise, stored) for noise in _noise(record, network))
+        draws = [runner(inputs, values, batch_size) for values in passes]
         yield np.concatenate(draws, axis=1)[:n_rows]
 
 
@@ -49,9 +41,8 @@ def export(record: Record, low: float, high: float) -> Any:
     """A stand-alone model from resized pixels, between ``low`` and ``high``, to probabilities."""
     network = Network(record["spec"])
     network.set_weights(record["weights"])
-    passes = _noise(record, network)
-    if len(passes) == 1:  # or else no noise: the posterior's mean
-        for weight, value in zip(network.noise, passes[0], strict=True):
+    if _n_passes(record, network) == 1:  # or else no noise: the posterior's mean
+        for weight, value in next(_noise(record, network)):
             weight.assign(value)
     scale = 255 / (high - low) / record["deviation"]
     offset = -low * scale - record["mean"] / record["deviation"]
@@ -91,16 +82,16 @@ def _load(record: Record, device: str) -> tuple[Network, Runner]:
     return _loaded.get(repr((spec, symmetries, device)), build)
 
 
-def _noise(record: Record, network: Network) -> list[list[np.ndarray]]:
-    """For each pass through the network, the noise of each variational layer."""
-    if not network.noise:
-        return [[]]
-    n_passes = record["spec"]["bayesian"]["n_draws"] // network.draws_per_pass
-    return _draw_noise(record["draw_seed"], tuple(tuple(w.shape) for w in network.noise), n_passes)
-
-
-@lru_cache(maxsize=2)
-def _draw_noise(seed: int, shapes: Any, n_passes: int) -> list[list[np.ndarray]]:
+def _noise(record: Record, network: Network) -> Iterator[list[tuple[Any, np.ndarray]]]:
+    """For each pass through the network, each variational layer's noise weight and its value."""
     # NumPy promises that RandomState's stream never changes, so a pickle needs only the seed.
-    rng = np.random.RandomState(seed)
-    return [[rng.standard_normal(s).astype(np.float32) for s in shapes] for _ in range(n_passes)]
+    rng = np.random.RandomState(record["draw_seed"])
+    for _ in range(_n_passes(record, network)):
+        yield [(w, rng.standard_normal(w.shape).astype(np.float32)) for w in network.noise]
+
+
+def _n_passes(record: Record, network: Network) -> int:
+    if not network.noise:
+        return 1
+    every = record["spec"]["bayesian"]["n_draws"] // network.draws_per_pass
+    return min(every, record.get("most_passes", every))

@@ -6,8 +6,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from skcloud._estimator import Record
 from skcloud._keras import backend
-from skcloud._keras.inference import Record
 from skcloud._keras.networks import Network, seeded
 from skcloud._keras.variational import VariationalConv2D
 

@@ -26,6 +26,8 @@ class Runner:
         self.weights, self.device = weights, device
         self._first_call = threading.Lock()
         self._is_traced = False
+        with placed_on(device):
+            self._own_values = [ops.convert_to_tensor(weight.value) for weight in weights]
 
         def stateless(batch: Any, values: list[Any]) -> Any:
             with keras.StatelessScope([*zip(weights, values, strict=True), *constants]):
@@ -33,11 +35,12 @@ class Runner:
 
         self._compiled = backend.compile_function(stateless)
 
-    def values(self, replaced: Iterable[tuple[Any, Any]] = ()) -> list[Any]:
-        """The model's own weights as tensors, but for the ``(weight, value)`` pairs given."""
-        given = {id(weight): value for weight, value in replaced}
+    def values(self, replaced: Iterable[tuple[Any, Any]] = (), base: Any = None) -> list[Any]:
+        """Tensors: ``base``, or the model's own weights, but for the ``(weight, value)`` pairs."""
         with placed_on(self.device):
-            return [ops.convert_to_tensor(given.get(id(w), w.value)) for w in self.weights]
+            given = {id(weight): ops.convert_to_tensor(value) for weight, value in replaced}
+            base = base or self._own_values
+            return [given.get(id(w), value) for w, value in zip(self.weights, base, strict=True)]
 
     def __call__(self, inputs: np.ndarray, values: list[Any], batch_size: int) -> np.ndarray:
         results = []

@@ -1,7 +1,4 @@
-"""One fit of a network classifier, from its checked rows to a record of plain data.
-
-The record is what `skcloud._keras.inference` runs, with the pixel ``format`` beside it.
-"""
+"""One fit of a network classifier, from its checked rows to a record of plain data."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -10,14 +7,13 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from skcloud._estimator import is_one_of
+from skcloud._estimator import Record, is_one_of
 from skcloud._images.augmentation import Augmentation, check_augmentation, symmetries
 from skcloud._images.image_set import ImageSet
 from skcloud._images.pixels import PixelFormat, check_image_size
 from skcloud._images.scale import PixelScale
 from skcloud.classifiers._rows import Labelled
 
-Record = dict[str, Any]
 History = dict[str, list[float]]
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from skcloud._estimator import Record
 from skcloud._images.auto_augmentation import choose_augmentation
 from skcloud._images.pixels import PixelFormat
 from skcloud.classifiers import _architectures as architectures
-from skcloud.classifiers._learner import History, Learner, Record
+from skcloud.classifiers._learner import History, Learner
 
 _ROWS_FOR_MOMENTS = 128
 _USERS_OWN = architectures.Design(lambda *_: [])

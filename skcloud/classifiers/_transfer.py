@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from skcloud._estimator import is_one_of
+from skcloud._estimator import Record, is_one_of
 from skcloud._images.augmentation import Augmentation, affine_maps, fixed_views
-from skcloud._images.auto_augmentation import choose_augmentation
+from skcloud._images.auto_augmentation import balanced_sample, choose_augmentation
 from skcloud._images.image_set import ImageSet
 from skcloud._images.pixels import PixelFormat
 from skcloud._images.scale import PixelScale
 from skcloud.classifiers._architectures import DESIGNS, linear_head
-from skcloud.classifiers._learner import History, Learner, Record
+from skcloud.classifiers._learner import History, Learner
 from skcloud.classifiers._rows import Labelled
 from skcloud.features._extraction import Extractor, plan_format
 from skcloud.features._sources import MODELS, describe_inputs, find_source
@@ -102,7 +102,8 @@ class TransferLearner(Learner):
 
     def _decide(self) -> Augmentation:
         small = PixelFormat(self.classifier._scale, _PROBE_SIZE, self.classifier.n_bands_)
-        found = choose_augmentation(small.stack(self.rows.images), self.rows.labels)
+        sample = self.rows.take(np.sort(balanced_sample(self.rows.labels)))
+        found = choose_augmentation(small.stack(sample.images), sample.labels)
         if self.classifier.trainable_stages:
             return found
         # Each cached view costs a pass through the network.

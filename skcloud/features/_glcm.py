@@ -16,12 +16,7 @@ from skcloud._images.pixels import check_bands, check_image_size, match_bands, p
 from skcloud._images.scale import as_bytes_if_whole
 from skcloud._threads import thread_map
 from skcloud.features import _cooccurrence
-
-PROPERTIES = tuple(name for name in _cooccurrence.STATISTICS if name != "matlab_homogeneity")
-HARALICK = (
-    *("ASM", "contrast", "correlation", "variance", "homogeneity", "sum_average", "sum_variance"),
-    *("sum_entropy", "entropy", "difference_variance", "difference_entropy", "imc1", "imc2"),
-)
+from skcloud.features._glcm_settings import check_properties, pixel_offsets
 
 _MATLAB_MEANS = {"energy": "ASM", "homogeneity": "matlab_homogeneity"}
 _AGGREGATES = {None: (), "mean": ("mean",), "mean_range": ("mean", "range")}
@@ -151,9 +146,9 @@ class GLCMFeatures(TransformerMixin, ImageEstimator):
                 f"for each matrix, nearly all of it empty. The limit is {_MOST_LEVELS}."
             )
         self._levels = int(self.levels)
-        self._properties = _check_properties(self.properties)
+        self._properties = check_properties(self.properties)
         self._size = None if self.image_size is None else check_image_size(self.image_size)
-        self.offsets_ = _offsets(self.distances, self.angles, self.convention)
+        self.offsets_ = pixel_offsets(self.distances, self.angles, self.convention)
         images = self._open_images(X, reset=True)
         self._settle_pixels(images)
         if is_one_of(self.bands, "grey", "gray"):
@@ -321,34 +316,3 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
-
-
-def _check_properties(properties: Any) -> tuple[str, ...]:
-    if isinstance(properties, str):
-        properties = {"haralick": HARALICK, "all": PROPERTIES}.get(properties, [properties])
-    names = tuple(np.atleast_1d(properties).tolist())
-    if not names or set(names) - set(PROPERTIES) or len(set(names)) < len(names):
-        raise ValueError(
-            f"properties must be 'haralick', 'all', or distinct names from {list(PROPERTIES)}; "
-            f"got {properties!r}."
-        )
-    return names
-
-
-def _offsets(distances: Any, angles: Any, convention: str) -> np.ndarray:
-    lengths, degrees = np.atleast_1d(distances), np.atleast_1d(angles)
-    for name, values in (("distances", lengths), ("angles", degrees)):
-        is_numbers = values.ndim == 1 and values.size > 0 and values.dtype.kind in "iuf"
-        if not is_numbers or not np.isfinite(values).all() or len(set(values)) < len(values):
-            raise ValueError(f"{name} must be a list of distinct numbers; got {values.tolist()}.")
-    if lengths.min() < 1:
-        raise ValueError(f"distances must be 1 or more; got {distances!r}.")
-    if np.abs(degrees).max() <= 2 * np.pi + 0.01 and (degrees % 1).any():
-        raise ValueError(
-            f"angles are in degrees, but {angles!r} look like radians: use np.degrees."
-        )
-    steps = np.column_stack([np.sin(np.radians(degrees)), np.cos(np.radians(degrees))])
-    if convention == "matlab":  # it counts angles upwards, and diagonals in whole steps
-        steps = steps * [-1, 1] / np.abs(steps).max(axis=1, keepdims=True)
-    exact = lengths[:, None, None] * steps
-    return (exact + np.copysign(0.5, exact)).astype(np.int64)  # rounds as scikit-image does
