@@ -1,7 +1,7 @@
 """How far each classifier's doubt can be trusted, on Intel's scenes."""
 
 import numpy as np
-from common import SEEDS, load, main, options, seconds, seeded, show
+from common import SEEDS, load, main, options, seeded, show, splits
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.parallel import Parallel, delayed
@@ -75,27 +75,23 @@ def table(rows):
             show_mean("plain: its members", found[0, 1:])
 
 
-def from_scratch():
-    table(
-        [
-            ("Bayesian", BayesianCNNClassifier(), 1, options.seeds),
-            ("Bayesian, 300 images", BayesianCNNClassifier(), 20, options.seeds),
-            ("ensemble of 5", AveragingEnsembleClassifier(n_estimators=5), 1, 1),
-        ]
-    )
+def bayesian(**settings):
+    model = BayesianCNNClassifier(**settings)
+    table([("Bayesian", model, 1, options.seeds), ("300 images", model, 20, options.seeds)])
+
+
+def ensemble(**settings):
+    n_members = 10 if settings else 5
+    model = AveragingEnsembleClassifier(KerasCNNClassifier(**settings), n_members)
+    table([(f"ensemble of {n_members}", model, 1, 1)])
 
 
 def on_trunk(name):
     if options.cache != "memory":
         _extraction._memory = DiskCache(options.cache)
     frozen = {"architecture": name, "trainable_stages": 0, "augmentation": None}
-    table(
-        [
-            ("ensemble of 10", AveragingEnsembleClassifier(KerasCNNClassifier(**frozen)), 1, 1),
-            ("Bayesian", BayesianCNNClassifier(**frozen), 1, options.seeds),
-            ("Bayesian, 300 images", BayesianCNNClassifier(**frozen), 20, options.seeds),
-        ]
-    )
+    ensemble(**frozen)
+    bayesian(**frozen)
 
 
 def efficientnet():
@@ -107,15 +103,27 @@ def dinov2():
 
 
 def bayesian_vgg():
-    """Every layer of the recipe, on a fifth of the images, at the smallest size that it takes."""
-    X, y, X_test, y_test = (part[::5] for part in (*load("intel/train"), *load("intel/test")))
-    model = recipes.bayesian_vgg(12, random_state=0)
-    model.set_params(image_size=72, batch_size=16, n_draws=8)
-    show("seconds", seconds(lambda: model.fit(X, y)))
-    for name in ("nll", "kl", "val_accuracy"):
-        show(name, *model.history_[name])
-    show("test accuracy", model.score(X_test, y_test))
+    """Every layer of the recipe, at half the width and the smallest size, on a part of Intel."""
+    (X, y), (X_test, y_test) = load("intel/train"), load("intel/test")
+    small = {"image_size": 72, "width": 0.5, "batch_size": 16, "n_draws": 8}
+    for classes, dropout in ((["forest", "glacier"], "auto"), (np.unique(y), 0.0)):
+        train = np.flatnonzero(np.isin(y, classes))[:: len(classes)]
+        test = np.flatnonzero(np.isin(y_test, classes))[::3]
+        model = recipes.bayesian_vgg(16, random_state=0).set_params(dropout=dropout, **small)
+        model.fit(X[train], y[train])
+        show(f"{len(classes)} classes, {dropout=}", model.score(X_test[test], y_test[test]))
+        show("nll", *model.history_["nll"])
+
+
+def few_rows():
+    """Accuracy and calibration where the prior matters most."""
+    for name, step in (("batik", 1), ("swimcat", 1), ("ucmerced", 4)):
+        (X, y), (train, test) = load(name), splits(name)[0]
+        for kind in (KerasCNNClassifier, BayesianCNNClassifier):
+            model = kind(random_state=0).fit(X[train[::step]], y[train[::step]])
+            sureness = model.predict_proba(X[test]).max(axis=1).mean()
+            show(name, len(train[::step]), kind.__name__, model.score(X[test], y[test]), sureness)
 
 
 if __name__ == "__main__":
-    main(from_scratch, efficientnet, dinov2, bayesian_vgg)
+    main(bayesian, ensemble, efficientnet, dinov2, few_rows, bayesian_vgg)

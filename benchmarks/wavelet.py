@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import SGDClassifier
 from sklearn.model_selection import RandomizedSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -129,7 +130,7 @@ def search_speed():
 
 
 def against_random():
-    """80 settings each, 10 seeds; the best setting is scored on held-out rows."""
+    """80 settings each, 30 seeds; the best setting is scored on held-out rows."""
     digits = load_digits(return_X_y=True)
     aerial = PCA(30, random_state=0).fit_transform(features("vgg16", "fc7")), load("ucmerced")[1]
     tree = {
@@ -146,13 +147,22 @@ def against_random():
         "degree": [2, 3, 4, 5],
         "coef0": [-1, 0, 1],
     }
+    sgd = {
+        "loss": ["hinge", "log_loss", "modified_huber", "squared_hinge", "perceptron"],
+        "penalty": ["l2", "l1", "elasticnet"],
+        "alpha": np.logspace(-6, 2, 17),
+        "learning_rate": ["constant", "invscaling"],
+        "eta0": np.logspace(-7, 1, 17),
+        "power_t": np.linspace(0.1, 0.9, 9),
+    }
     problems = {
         "a tree on digits": (DecisionTreeClassifier(random_state=0), tree, digits, 0.5),
         "an SVM on UC Merced features": (SVC(max_iter=10_000), svm, aerial, 0.15),
+        "SGD on digits": (SGDClassifier(max_iter=5, tol=None, random_state=0), sgd, digits, 0.5),
     }
     for label, (model, grid, (X, y), share) in problems.items():
         found = []
-        for seed in range(10):
+        for seed in range(30):
             X_fit, X_held, y_fit, y_held = train_test_split(
                 X, y, train_size=share, stratify=y, random_state=seed
             )
@@ -168,7 +178,7 @@ def against_random():
         show(
             label,
             *np.mean(found, axis=0),
-            f"gain {gain.mean():.2f} ± {gain.std(ddof=1) / 10**0.5:.2f}",
+            f"gain {gain.mean():.2f} ± {gain.std(ddof=1) / len(gain) ** 0.5:.2f}",
         )
 
 

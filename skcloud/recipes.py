@@ -176,8 +176,10 @@ def bayesian_vgg(epochs: int = 100, *, random_state: Any = None) -> BayesianCNNC
     of 200 draws. Adam starts at 0.0001 in batches of 64. The rate falls by 5% after 5 epochs
     without a better validation accuracy, and from epoch 25 training stops after 10 such.
 
-    Our choices: 3×3 padded kernels, a standard normal prior (TensorFlow Probability's), left-right
-    flips, and a fifth of the training rows for validation. The callbacks import Keras.
+    Our choices: 3×3 padded kernels, left-right flips, a fifth of the training rows for validation,
+    and a standard normal prior (TensorFlow Probability's). The article does not say how it weighs
+    the KL term. We temper it to a thousandth, since that of 2.6 million weights is hundreds of
+    times the likelihood's. The callbacks import Keras.
 
     Parameters
     ----------
@@ -198,6 +200,7 @@ def bayesian_vgg(epochs: int = 100, *, random_state: Any = None) -> BayesianCNNC
         bayesian_layers="ends",
         aggregate="median",
         prior_scale=1.0,
+        kl_weight=1e-3,
         epochs=epochs,
         batch_size=64,
         optimizer="adam",

@@ -179,6 +179,7 @@ def make_variational(model: Any, which: str, n_draws: int, **prior: Any) -> tupl
         config = layer.get_config()
         shared = ("name", "dtype", "activation", "use_bias", "kernel_regularizer")
         options = {**prior, **{key: config[key] for key in shared}}
+        options["activity_regularizer"] = layer.activity_regularizer
         if layer in dense:
             return VariationalDense(layer.units, per_pass, layer is dense[0], **options)
         geometry = (config[key] for key in ("kernel_size", "strides", "padding", "dilation_rate"))

@@ -32,13 +32,15 @@ def default_steps(n_rows: int, n_classes: int) -> int:
     return int(np.clip(n_rows * n_classes / 8, min(600, 150 + 5 * n_rows), max(4000, n_rows / 4)))
 
 
-def choose_design(name: str, n_rows: int, n_classes: int) -> Design:
+def choose_design(name: str, n_rows: int, n_classes: int, is_bayesian: bool) -> Design:
     """The compact network grows deeper once it gets enough steps to gain from it."""
-    if name == "compact" and default_steps(n_rows, n_classes) > 1200:
-        return DESIGNS[name]._replace(
-            layers=partial(compact, stages=_DEEP_STAGES), weight_decay=0.3
-        )
-    return DESIGNS[name]
+    design = DESIGNS[name]
+    if name != "compact":
+        return design
+    design = design._replace(layers=partial(compact, is_bayesian=is_bayesian))
+    if default_steps(n_rows, n_classes) <= 1200:
+        return design
+    return design._replace(layers=partial(design.layers, stages=_DEEP_STAGES), weight_decay=0.3)
 
 
 def default_size(median: tuple[int, int], side: int) -> tuple[int, int]:
@@ -56,6 +58,7 @@ def compact(
     width: float,
     dropout: float | None,
     stages: Any = _STAGES,
+    is_bayesian: bool = False,
 ) -> Layers:
     """Strided convolutions; every stage is pooled into the head, so fine texture counts too."""
     layers: Layers = []
@@ -72,14 +75,11 @@ def compact(
                 ("ReLU", {}),
             ]
         layers.append(("Tap", {"pools": ["GlobalAveragePooling2D", "GlobalMaxPooling2D"]}))
-    return [
-        *layers,
-        ("Join", {}),
-        ("BatchNormalization", {"momentum": 0.9}),
-        _dense(128),
-        _dropout(dropout, 0.2),
-        ("Dense", {"units": n_classes}),
-    ]
+    # Under a prior, a hidden layer's many weights cost more than small data can pay for: most of
+    # its units die. And the weights' own noise does dropout's work.
+    hidden = [_dropout(dropout, 0.0)] if is_bayesian else [_dense(128), _dropout(dropout, 0.2)]
+    joined: Layers = [("Join", {}), ("BatchNormalization", {"momentum": 0.9})]
+    return [*layers, *joined, *hidden, ("Dense", {"units": n_classes})]
 
 
 def phung2018(

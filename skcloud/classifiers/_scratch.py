@@ -20,7 +20,9 @@ class ScratchLearner(Learner):
         architecture = self.classifier.architecture
         if callable(architecture):
             return _USERS_OWN
-        return architectures.choose_design(architecture, self.n_rows, self.n_classes)
+        return architectures.choose_design(
+            architecture, self.n_rows, self.n_classes, self.is_bayesian
+        )
 
     def start(self, median_size: tuple[int, int]) -> tuple[Record, History]:
         classifier, design = self.classifier, self.design
@@ -37,11 +39,7 @@ class ScratchLearner(Learner):
             spec = self._describe_function(pixel_format.shape)
             pixel_format = pixel_format._replace(size=spec["input_shape"][:2])
         else:
-            # In a Bayesian head the weights' own noise does dropout's work.
-            usual_dropout = (
-                0.0 if self.is_bayesian and classifier.architecture == "compact" else None
-            )
-            width, dropout = self.setting("width", 1), self.setting("dropout", usual_dropout)
+            width, dropout = self.setting("width", 1), self.setting("dropout", None)
             layers = design.layers(pixel_format.shape, self.n_classes, width, dropout)
             spec = {"input_shape": pixel_format.shape, "layers": layers}
         stacks = self.stacks(pixel_format)

@@ -35,8 +35,8 @@ class PretrainedCNNFeatures(TransformerMixin, ImageEstimator):
         Every stage, the last alone, VGG's 4,096 ``fc7`` values, or layers by name. A feature
         map is averaged; a transformer gives its class token and the mean of the others.
     image_size : int, (height, width) or "auto", default="auto"
-        Images are stretched to this size. ``"auto"`` is the model's own, or about the images'
-        size if they are smaller, and at least 96.
+        Images are stretched to this size. ``"auto"`` is the model's own or, for small images,
+        a little above their size and at least 96.
     bands : sequence of int, optional
         The red, green and blue bands, or one band to take as grey. Needed where the images
         have neither 1 nor 3 bands.

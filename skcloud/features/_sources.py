@@ -36,6 +36,7 @@ _LOCAL_HINT = (
     "local folder and pass that folder's path."
 )
 _SMALLEST_SIDE = 96
+_CELL = 32  # pixels for each place in a convolutional network's last map
 
 
 class Inputs(NamedTuple):
@@ -45,14 +46,16 @@ class Inputs(NamedTuple):
     mean: Any
     deviation: Any
     resample: str
-    step: int | None = 32  # other sizes should be multiples of this; None: there are none
+    step: int | None = _CELL  # other sizes should be multiples of this; None: there are none
     n_bands: int = 3
 
     def size_for(self, median: tuple[int, int]) -> tuple[int, int]:
-        """The model's own size, unless the images are smaller: enlarging adds time, not detail."""
+        """The model's own size, unless the images are far smaller: enlarging adds time."""
         if self.step is None:
             return self.size
-        side = -(-max(*median, _SMALLEST_SIDE) // self.step) * self.step
+        # A convolutional network's last map is so coarse that one more cell is worth its time.
+        wanted = max(median) + (_CELL if self.step == _CELL else 0)
+        side = -(-max(wanted, _SMALLEST_SIDE) // self.step) * self.step
         return self.size if side >= min(self.size) else (side, side)
 
 
@@ -97,7 +100,7 @@ def describe_inputs(source: Source) -> Inputs:
         mean, deviation = 255 * np.array([timm["mean"], timm["std"]])
         resample = "bicubic" if timm["interpolation"] == "bicubic" else "bilinear"
         _, height, width = timm["input_size"]
-        step = None if timm.get("fixed_input_size") else 32
+        step = None if timm.get("fixed_input_size") else _CELL
         return Inputs((height, width), mean, deviation, resample, step)
     if processor := _read_json(folder / "preprocessor_config.json"):
         mean, deviation = 255 * np.array([processor["image_mean"], processor["image_std"]])

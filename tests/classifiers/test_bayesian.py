@@ -4,6 +4,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.datasets import load_digits
+from sklearn.neighbors import KNeighborsClassifier
 from support import bayesian, stripes
 
 X, y = stripes()
@@ -16,9 +18,16 @@ def fitted():
 
 
 @pytest.mark.backend
-@pytest.mark.parametrize(("layers", "n_variational"), [("head", 2), ("ends", 3), ("all", 6)])
-def test_draws_differ_but_are_the_same_on_every_call(layers, n_variational):
-    model = bayesian(bayesian_layers=layers, kl_weight=0.05).fit(X, y)
+@pytest.mark.parametrize(
+    ("settings", "n_variational"),
+    [
+        ({"architecture": "phung2018", "image_size": 22, "epochs": 60, "dropout": 0}, 2),
+        ({"bayesian_layers": "ends"}, 2),
+        ({"bayesian_layers": "all"}, 5),
+    ],
+)
+def test_draws_differ_but_are_the_same_on_every_call(settings, n_variational):
+    model = bayesian(kl_weight=0.05, **settings).fit(X, y)
     draws = model.sample_proba(X_new)
     assert draws.shape == (30, 20, 3)
     assert draws.std(axis=1).min() > 0
@@ -65,15 +74,23 @@ def test_the_kl_term_is_divided_by_the_rows_whatever_the_batch(batch_size):
     assert history["loss"][0] == pytest.approx(history["kl"][0] + history["nll"][0], rel=1e-4)
 
 
+@pytest.mark.slow
+def test_many_classes_with_few_rows_each_are_learned():
+    pixels, digits = load_digits(return_X_y=True)
+    few, rest = (pixels[:100], digits[:100]), (pixels[100:], digits[100:])
+    model = bayesian(epochs="auto", flat_shape=(8, 8)).fit(*few)
+    assert model.score(*rest) > KNeighborsClassifier(1).fit(*few).score(*rest) - 0.05
+    assert model.predict_proba(rest[0]).max(axis=1).mean() > 0.55
+
+
 def test_the_posteriors_scales_are_learned():
-    layers = [
-        layer
-        for layer in bayesian(epochs=150).fit(X, y).model_._flatten_layers()
-        if hasattr(layer, "rho")
-    ]
-    shares = np.concatenate([np.ravel(layer.deviation) / layer.prior_deviation for layer in layers])
-    # They start at 0.3. The prior pulls them up to 1, and the data hold some back.
-    assert 0.35 < shares.min() < 0.97 < shares.max() < 1.05
+    images, labels = stripes(600)
+    labels[::4] = np.random.RandomState(0).permutation(labels[::4])  # so that noise has a cost
+    model = bayesian(epochs=10, learning_rate=0.02, kl_weight=0.1).fit(images, labels)
+    (layer,) = (x for x in model.model_._flatten_layers() if hasattr(x, "rho"))
+    shares = np.ravel(layer.deviation) / layer.prior_deviation
+    # They start at 0.3. The prior pulls them up towards 1, and the data push some down.
+    assert 0.01 < shares.min() < 0.25 < 0.6 < shares.max() < 1.1
 
 
 def test_memory_holds_one_block_of_draws_not_all():
