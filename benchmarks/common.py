@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import skimage.data
-from PIL import Image
+from PIL import Image, ImageChops
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
@@ -88,8 +88,11 @@ def photos(n, size):
         yield sources[number % 4].resize(size[::-1], box=box), names[number % 4]
 
 
-def write_photos(folder, n, size):
+def write_photos(folder, n, size, grain=0):
+    """`grain` is the deviation of a sensor's noise, which makes a file as large as a camera's."""
+    noise = Image.effect_noise(size[::-1], grain).convert("RGB")
     for number, (image, label) in enumerate(photos(n, size)):
+        image = ImageChops.add(image, noise, offset=-128) if grain else image
         Path(folder, label).mkdir(parents=True, exist_ok=True)
         image.save(Path(folder, label, f"{number}.jpg"), quality=92)
 

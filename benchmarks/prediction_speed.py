@@ -1,6 +1,8 @@
 """The cost of predicting, and of reading large photographs."""
 
+import os
 import tempfile
+from functools import partial
 
 import numpy as np
 from common import load, main, seconds, show, write_photos
@@ -18,17 +20,13 @@ def resized(paths, side=64):
 
 def one_image():
     X, y = load("swimcat")
-    model = KerasCNNClassifier(epochs=1, augmentation="dihedral").fit(X, y)
-    exported, pixels = model.model_, resized(X[:1])
-    theirs = seconds(lambda: exported.predict(np.float32(pixels), verbose=0), 50)
-    for label, image in (("array", pixels), ("file", X[:1])):
-        ours = seconds(lambda image=image: model.predict(image), 50)
-        show(
-            label,
-            f"{ours * 1e3:.1f} ms",
-            f"model.predict {theirs * 1e3:.1f} ms",
-            f"{theirs / ours:.1f}×",
-        )
+    pixels = resized(X[:1])
+    for augmentation in ("dihedral", None):
+        model = KerasCNNClassifier(epochs=1, augmentation=augmentation).fit(X, y)
+        theirs = seconds(partial(model.model_.predict, np.float32(pixels), verbose=0), 50)
+        for label, image in (("array", pixels), ("file", X[:1])):
+            ours = seconds(partial(model.predict, image), 50)
+            show(label, augmentation, ours, "model.predict", theirs, f"{theirs / ours:.1f}×")
 
 
 def ensemble_on_files():
@@ -100,12 +98,16 @@ def large_photographs():
     import skcloud._keras  # noqa: F401
 
     utils = __import__("keras").utils
-    with tempfile.TemporaryDirectory() as folder:
-        write_photos(folder, 48, (3000, 4000))
-        ours = seconds(lambda: resized(list_images(folder), 224), 3)
-        settings = {"image_size": (224, 224), "verbose": False}
-        theirs = seconds(lambda: list(utils.image_dataset_from_directory(folder, **settings)), 3)
-    show("48 JPEGs of 12 megapixels to 224×224", ours, theirs, f"{theirs / ours:.1f}×")
+    settings = {"image_size": (224, 224), "verbose": False}
+    for grain in (0, 4):
+        with tempfile.TemporaryDirectory() as folder:
+            write_photos(folder, 32, (3000, 4000), grain)
+            ours = seconds(lambda: resized(list_images(folder), 224), 5)
+            theirs = seconds(
+                lambda: list(utils.image_dataset_from_directory(folder, **settings)), 5
+            )
+            megabytes = np.mean([os.path.getsize(path) for path in list_images(folder)]) / 1e6
+        show(f"32 files of {megabytes:.1f} MB to 224×224", ours, theirs, f"{theirs / ours:.1f}×")
 
 
 if __name__ == "__main__":

@@ -77,11 +77,11 @@ def cross_validation():
 
 
 def search():
-    """On a twentieth of the files, since the peer makes 41 passes."""
-    X, y = (part[::20] for part in load("ucmerced"))
+    """On a fifth of the files, since the peer makes 41 passes."""
+    X, y = (part[::5] for part in load("ucmerced"))
     grid = {"logisticregression__C": np.logspace(-3, 2, 8)}
     compare(
-        "8 candidates, 105 files", lambda model: GridSearchCV(model, grid, cv=FOLDS).fit(X, y), X
+        "8 candidates, 420 files", lambda model: GridSearchCV(model, grid, cv=FOLDS).fit(X, y), X
     )
 
 

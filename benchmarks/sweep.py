@@ -75,7 +75,7 @@ def sweep_images(names):
 def sweep_estimator(name, label, X, y, counts):
     model = ESTIMATORS[name].fit(X[:100], y[:100])
     answer = "predict" if hasattr(model, "predict") else "transform"
-    getattr(model, answer)(X[:2])
+    getattr(model, answer)(X[:1])
     for n in counts:
         measure((name, answer, *label), n, lambda n=n: getattr(model, answer)(X[:n]))
     for n in counts[1:]:

@@ -32,7 +32,7 @@ class PixelFormat(NamedTuple):
 
     def prepare(self, images: ImageSet, index: int, content: bytes | None = None) -> np.ndarray:
         name = images.name(index)
-        original = images.read(index, 2 * max(self.size), content)
+        original = images.read(index, 3 * max(self.size) // 2, content)
         if self.bands is not None:
             original = pick_bands(original, self.bands, name)
         pixels = self.scale.apply(original, name)

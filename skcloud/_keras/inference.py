@@ -13,6 +13,7 @@ import numpy as np
 from keras import ops
 
 from skcloud._estimator import Record
+from skcloud._keras import backend
 from skcloud._keras.devices import placed_on
 from skcloud._keras.networks import Network, seeded
 from skcloud._keras.runner import RecentlyUsed, Runner, rows_per_batch
@@ -25,11 +26,15 @@ def predict_draws(
     spec = record["spec"]
     network, runner = _load(record, device)
     stored = runner.values(zip(network.stored, record["weights"], strict=True))
-    batch_size = rows_per_batch(spec["input_shape"], len(record["symmetries"]), device)
+    n_views = len(record["symmetries"])
+    batch_size = rows_per_batch(spec["input_shape"], n_views, device)
+    lone_length = -(-backend.SHORTEST_BATCH // n_views)
     for pixels in blocks:
         n_rows = len(pixels)
-        if 1 < n_rows < batch_size:  # whole vectors: the rows of a ragged end would round otherwise
-            pixels = np.resize(pixels, (min(batch_size, n_rows + -n_rows % 8), *pixels.shape[1:]))
+        if n_rows < batch_size:
+            # Whole vectors: the rows of a ragged end would round otherwise.
+            length = min(batch_size, n_rows + -n_rows % 8) if n_rows > 1 else lone_length
+            pixels = np.resize(pixels, (length, *pixels.shape[1:]))
         inputs = np.subtract(pixels, record["mean"], dtype=np.float32)
         inputs /= record["deviation"]
         passes = (runner.values(noise, stored) for noise in _noise(record, network))

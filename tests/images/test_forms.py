@@ -137,9 +137,10 @@ def test_bands_that_cannot_be_mixed_name_both_rows():
         GLCMFeatures().fit([X[0], np.zeros((16, 16, 5))])
 
 
-def test_a_reduced_jpeg_decode_stays_near_the_full_one(tmp_path):
+@pytest.mark.parametrize("side", [64, 150])  # 150 is the most that is cut to an eighth
+def test_a_reduced_jpeg_decode_stays_near_the_full_one(tmp_path, side):
     Image.fromarray(skimage.data.astronaut()).resize((2400, 1800)).save(path := tmp_path / "a.jpg")
-    reduced, full = pixels.PixelFormat(BYTES, (64, 64), 3).batch(
+    reduced, full = pixels.PixelFormat(BYTES, (side, side), 3).batch(
         as_image_set([path, read_image(path)])
     )
     assert 0 < np.abs(reduced - full.astype(int)).mean() < 1

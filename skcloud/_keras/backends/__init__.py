@@ -9,6 +9,8 @@
     Whether weights that never change are best written into the graph.
 ``NEEDS_FIXED_SHAPES``
     Whether each new batch size costs a compilation.
+``SHORTEST_BATCH``
+    A prediction of fewer rows is quicker when it is filled up to this.
 ``compile_function(function)``
     For a function of tensors without side effects. It computes in full float32.
 ``compile_gradient(function)``

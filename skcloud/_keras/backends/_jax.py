@@ -10,6 +10,7 @@ import keras
 BatchNormalization = keras.layers.BatchNormalization
 FOLDS_CONSTANTS = False
 CPU = "cpu:0"
+SHORTEST_BATCH = 1
 NEEDS_FIXED_SHAPES = True
 
 

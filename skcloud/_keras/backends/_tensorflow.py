@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 CPU = "cpu:0"
+SHORTEST_BATCH = 2  # a convolution of one row takes oneDNN 6 ms or more, ten times that of two
 NEEDS_FIXED_SHAPES = False
 FOLDS_CONSTANTS = True
 

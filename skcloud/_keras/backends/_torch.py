@@ -9,6 +9,7 @@ import torch
 BatchNormalization = keras.layers.BatchNormalization
 FOLDS_CONSTANTS = False
 CPU = "cpu"  # with an index, Keras's variables stop being parameters
+SHORTEST_BATCH = 1
 NEEDS_FIXED_SHAPES = False
 
 
