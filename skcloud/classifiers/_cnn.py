@@ -16,7 +16,7 @@ class KerasCNNClassifier(NetworkClassifier):
     {parameters}
     label_smoothing : float or "auto", default="auto"
         The share of each label that is spread over all classes. ``"auto"`` is 0.05 for
-        ``"compact"``, and otherwise 0.
+        ``"compact"``, 0.1 while pretrained stages are tuned, and otherwise 0.
 
     Attributes
     ----------
