@@ -39,9 +39,12 @@ def test_threads_get_what_they_would_alone():
 
 
 @pytest.mark.backend
-def test_ctrl_c_leaves_an_unfitted_estimator_and_spoils_no_later_fit():
+def test_ctrl_c_leaves_an_unfitted_estimator_and_spoils_no_later_fit(request):
+    # A shell starts its background jobs with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     expected = cnn().fit(X, y).predict_proba(X)
-    endless = cnn(epochs=200_000)
+    endless = cnn(epochs=5_000)
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         endless.fit(X, y)

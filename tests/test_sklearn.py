@@ -25,7 +25,7 @@ NETWORK = {
 }
 ESTIMATORS = [
     cnn(**NETWORK),
-    bayesian(**NETWORK),
+    bayesian(**NETWORK | {"learning_rate": 0.1}),
     skcloud.AveragingEnsembleClassifier(cnn(**NETWORK), 2),
     skcloud.GLCMFeatures(angles=(0,), **FLAT),
     skcloud.PretrainedCNNFeatures("resnet18", image_size=32, **FLAT),

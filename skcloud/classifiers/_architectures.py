@@ -37,10 +37,10 @@ def choose_design(name: str, n_rows: int, n_classes: int, is_bayesian: bool) -> 
     design = DESIGNS[name]
     if name != "compact":
         return design
-    design = design._replace(layers=partial(compact, is_bayesian=is_bayesian))
+    layers = partial(compact, is_bayesian=is_bayesian)
     if default_steps(n_rows, n_classes) <= 1200:
-        return design
-    return design._replace(layers=partial(design.layers, stages=_DEEP_STAGES), weight_decay=0.3)
+        return design._replace(layers=layers)
+    return design._replace(layers=partial(layers, stages=_DEEP_STAGES), weight_decay=0.3)
 
 
 def default_size(median: tuple[int, int], side: int) -> tuple[int, int]:
