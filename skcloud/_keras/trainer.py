@@ -74,13 +74,14 @@ class Trainer:
         if isinstance(given, str | type):
             given = ConvMuon if is_one_of(given, "muon") else given
             optimizer = keras.optimizers.get(given) if isinstance(given, str) else given()
-            optimizer.weight_decay = setup.weight_decay or None
             # A prior already pulls variational weights in.
             variational = {id(w) for layer in self.network.variational for w in layer.weights}
             weights = self.model.trainable_weights
-            optimizer.exclude_from_weight_decay(
-                var_list=[w for w in weights if len(w.shape) < 2 or id(w) in variational]
-            )
+            spared = [w for w in weights if len(w.shape) < 2 or id(w) in variational]
+            optimizer.exclude_from_weight_decay(var_list=spared)
+            # PyTorch refuses to decay an empty list.
+            has_decay = setup.weight_decay and len(spared) < len(weights)
+            optimizer.weight_decay = setup.weight_decay if has_decay else None
             self.has_plain_rate = True
             return optimizer, None
         config = given.get_config()
