@@ -101,6 +101,9 @@ def _chain(x: Any, layers: list[tuple[str, dict[str, Any]]], for_training: bool)
             x = keras.layers.Concatenate(name=name)(taps)
         elif kind == "BatchNormalization" and for_training:
             x = backend.BatchNormalization(**options, name=name)(x)
+        elif "Dropout" in kind:
+            # Without a seed, PyTorch would use its global generator. Each fit sets its own.
+            x = getattr(keras.layers, kind)(**options, seed=0, name=name)(x)
         else:
             # Kernels are drawn in NumPy or loaded; a backend's own draw costs a compilation each.
             blank = {"kernel_initializer": "zeros"} if kind in ("Conv2D", "Dense") else {}
